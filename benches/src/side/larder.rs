@@ -1,0 +1,78 @@
+//! Larder itself: the binary in `LARDER_BIN`, or a release build of this workspace.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::{Durability, Program, output_of, workspace};
+use crate::protocol::Protocol;
+
+pub struct Larder {
+    binary: PathBuf,
+}
+
+impl Larder {
+    pub fn install() -> Result<Self> {
+        let binary = match env::var_os("LARDER_BIN") {
+            Some(binary) => binary.into(),
+            None => build()?,
+        };
+        Ok(Self { binary })
+    }
+}
+
+fn build() -> Result<PathBuf> {
+    output_of(
+        Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+            .args(["build", "--release", "--package", "larder"])
+            .args(["--target-dir", "target"])
+            .current_dir(workspace()),
+    )?;
+    Ok(workspace().join("target/release/larder"))
+}
+
+impl Program for Larder {
+    fn title(&self) -> &str {
+        "Larder"
+    }
+
+    fn setting(&self, durability: Durability) -> &'static str {
+        match durability {
+            Durability::Synced => "sync",
+            Durability::Relaxed => "relaxed",
+            Durability::InMemory => "in memory",
+        }
+    }
+
+    fn command(
+        &self,
+        protocol: Protocol,
+        durability: Durability,
+        port: u16,
+        data: &Path,
+    ) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(["serve", "--threads", "1"]);
+        command.args(["--nifi-set-port", "off", "--admin-port", "off"]);
+        for (flag, serves) in [
+            ("--nifi-port", Protocol::Nifi),
+            ("--redis-port", Protocol::Redis),
+        ] {
+            let port = (serves == protocol).then(|| port.to_string());
+            command.args([flag, port.as_deref().unwrap_or("off")]);
+        }
+        if durability == Durability::InMemory {
+            command.arg("--in-memory");
+        } else {
+            command.arg("--data").arg(data);
+            command.args(["--durability", self.setting(durability)]);
+        }
+        command
+    }
+
+    fn ready_text(&self) -> &'static str {
+        "larder is ready"
+    }
+}

@@ -19,7 +19,12 @@
         </exclusion>
       </exclusions>
     </dependency>
-    <!-- Brings the libraries that NiFi's framework would provide. -->
+    <!-- The rest is what NiFi's framework would provide. -->
+    <dependency>
+      <groupId>org.apache.nifi</groupId>
+      <artifactId>nifi-security-utils-api</artifactId>
+      <version>${nifi.version}</version>
+    </dependency>
     <dependency>
       <groupId>org.apache.nifi</groupId>
       <artifactId>nifi-mock</artifactId>

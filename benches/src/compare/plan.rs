@@ -51,7 +51,7 @@ fn nifi() -> Plan {
             [("getAndPutIfAbsent, 50 connections", million)],
         ));
     }
-    // A start of their own, so that NiFi is not held up by checkpoints of a million keys.
+    // Another warm-up means another start, so NiFi is not held up by checkpoints of a million keys.
     for durability in [Relaxed, Synced] {
         rows.extend(after(
             warm_up(32),

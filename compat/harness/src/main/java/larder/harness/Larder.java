@@ -1,0 +1,105 @@
+package larder.harness;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.extension.AfterEachCallback;
+import org.junit.jupiter.api.extension.BeforeEachCallback;
+import org.junit.jupiter.api.extension.ExtensionContext;
+
+/** Gives each test the real binary, with default durability and an empty data directory. */
+public final class Larder implements BeforeEachCallback, AfterEachCallback {
+    public static final String HOST = "127.0.0.1";
+
+    private static final List<String> LISTENERS = List.of("nifi", "nifi-set", "redis", "admin");
+    private static final Pattern ADDRESS = Pattern.compile("([a-z-]+)=\\S+:(\\d+)");
+    private static final long PATIENCE_SECONDS = 30;
+
+    private final Map<String, Integer> ports = new HashMap<>();
+    private Path home;
+    private Process process;
+
+    /** The port of a listener, by the name that it has in the ready line. */
+    public int port(String listener) {
+        return ports.get(listener);
+    }
+
+    /** Sends SIGKILL. */
+    public void kill() throws InterruptedException {
+        process.destroyForcibly().waitFor();
+    }
+
+    /** Sends SIGTERM, and expects a clean exit. */
+    public void stop() throws InterruptedException {
+        // Process.destroy would also close the pipe that the server prints to.
+        process.toHandle().destroy();
+        assertTrue(process.waitFor(PATIENCE_SECONDS, TimeUnit.SECONDS), "SIGTERM was ignored");
+        assertEquals(0, process.exitValue(), "exit status after SIGTERM");
+    }
+
+    /** A later start keeps the directory and the ports, so that clients can carry on. */
+    public void start() throws Exception {
+        List<String> command = new ArrayList<>(List.of(binary(), "serve"));
+        command.addAll(List.of("--data", home.resolve("data").toString()));
+        for (String listener : LISTENERS) {
+            command.add("--" + listener + "-port");
+            command.add(ports.getOrDefault(listener, 0).toString());
+        }
+        process = new ProcessBuilder(command)
+                .redirectError(ProcessBuilder.Redirect.appendTo(log().toFile()))
+                .start();
+
+        FutureTask<String> firstLine = new FutureTask<>(process.inputReader()::readLine);
+        new Thread(firstLine).start();
+        String line = firstLine.get(PATIENCE_SECONDS, TimeUnit.SECONDS);
+        assertTrue(line != null && line.startsWith("larder is ready:"), "first line: " + line);
+        for (Matcher address = ADDRESS.matcher(line); address.find(); ) {
+            ports.put(address.group(1), Integer.valueOf(address.group(2)));
+        }
+    }
+
+    @Override
+    public void beforeEach(ExtensionContext context) throws Exception {
+        home = Files.createTempDirectory("larder-compat-");
+        start();
+    }
+
+    @Override
+    public void afterEach(ExtensionContext context) throws IOException, InterruptedException {
+        boolean survived = process != null && process.isAlive();
+        if (survived) {
+            kill();
+        }
+        if (!survived || context.getExecutionException().isPresent()) {
+            System.err.println("The server's log:\n" + Files.readString(log()));
+        }
+        try (Stream<Path> paths = Files.walk(home)) {
+            for (Path path : paths.sorted(Comparator.reverseOrder()).toList()) {
+                Files.delete(path);
+            }
+        }
+        assertTrue(survived, "the server was not running at the end of the test");
+    }
+
+    private Path log() {
+        return home.resolve("stderr");
+    }
+
+    private static String binary() {
+        String built = System.getProperty("repository.root") + "/target/release/larder";
+        return System.getenv().getOrDefault("LARDER_BIN", built);
+    }
+}

@@ -1,0 +1,75 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <parent>
+    <groupId>larder</groupId>
+    <artifactId>nifi</artifactId>
+    <version>0</version>
+  </parent>
+  <artifactId>nifi-v2</artifactId>
+
+  <properties>
+    <nifi.version>2.3.0</nifi.version>
+    <maven.compiler.release>21</maven.compiler.release>
+    <bundled>${project.build.directory}/nars/META-INF/bundled-dependencies</bundled>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+      <version>2.18.3</version>
+    </dependency>
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-handler</artifactId>
+      <version>4.1.119.Final</version>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <plugins>
+      <!-- The services come out of the archives that NiFi itself loads them from. -->
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <executions>
+          <execution>
+            <phase>generate-test-resources</phase>
+            <goals>
+              <goal>unpack</goal>
+            </goals>
+            <configuration>
+              <outputDirectory>${project.build.directory}/nars</outputDirectory>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.apache.nifi</groupId>
+                  <artifactId>nifi-distributed-cache-services-nar</artifactId>
+                  <version>${nifi.version}</version>
+                  <type>nar</type>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.nifi</groupId>
+                  <artifactId>nifi-lookup-services-nar</artifactId>
+                  <version>${nifi.version}</version>
+                  <type>nar</type>
+                </artifactItem>
+              </artifactItems>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <additionalClasspathElements>
+            <jar>${bundled}/nifi-distributed-cache-client-service-${nifi.version}.jar</jar>
+            <jar>${bundled}/nifi-distributed-cache-protocol-${nifi.version}.jar</jar>
+            <jar>${bundled}/nifi-event-transport-${nifi.version}.jar</jar>
+            <jar>${bundled}/nifi-lookup-services-${nifi.version}.jar</jar>
+          </additionalClasspathElements>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>

@@ -1,1 +1,60 @@
-//! Engine.
+//! A log-structured persistent map with crash-safe recovery, expiry and eviction.
+//!
+//! The log is the only copy of the data. An index in memory holds hash bits and log positions,
+//! and no keys. `docs/format.md` describes the files.
+//!
+//! Most programs want [`Database`], whose writes are on disk when they return:
+//!
+//! ```
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("pantry");
+//! use larder_engine::{Batch, Database};
+//!
+//! let mut pantry = Database::open(&path)?;
+//! let jars = pantry.map("jars")?;
+//! pantry.put(jars, "jam", "plum")?;
+//!
+//! // A batch costs one sync, and survives a crash whole or not at all.
+//! let mut batch = Batch::new();
+//! batch.put(jars, "honey", "heather").delete(jars, "jam");
+//! pantry.commit(&batch)?;
+//!
+//! assert_eq!(pantry.get(jars, "honey")?.as_deref(), Some(&b"heather"[..]));
+//! assert_eq!(pantry.get(jars, "jam")?, None);
+//! pantry.close()?;
+//! # Ok::<(), larder_engine::Error>(())
+//! ```
+//!
+//! A server wants [`Store`], which never waits for the disk: it hands out each [`Flush`] and
+//! [`Chore`] for the caller to run outside its lock.
+
+#![warn(missing_docs)]
+
+mod chores;
+mod database;
+pub mod disk;
+mod error;
+mod eviction;
+mod expiry;
+mod format;
+mod index;
+mod inspect;
+mod log;
+mod map;
+mod options;
+mod recovery;
+mod store;
+mod value;
+
+pub use chores::{Chore, ChoreDone};
+pub use database::{Batch, Database};
+pub use error::{Damage, Error, Result};
+pub use expiry::{Expiry, Lifetime, Timestamp};
+pub use format::record::{KEY_BYTES_MAX, VALUE_BYTES_MAX};
+pub use index::Cursor;
+pub use inspect::{Inspection, LostEntry, check, salvage};
+pub use log::{Flush, Flushed, Position, Span};
+pub use map::{Key, Map};
+pub use options::{Durability, Eviction, Geometry, MapSettings, Options};
+pub use store::{Entry, Found, Intent, Page, Revision, Scanned, Start, Store, Usage};
+pub use value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};

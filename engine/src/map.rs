@@ -1,0 +1,171 @@
+//! Maps and their keys.
+//!
+//! Records name their map by number. Map 0 is the catalogue, whose entries lead from a name to
+//! that number, and which is logged, compacted and recovered like any other map.
+
+use std::ops::Range;
+
+use bytes::Buf;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::eviction::Ranking;
+use crate::format::record::{Kind, Record, Source};
+use crate::index::{At, Index, Place};
+use crate::options::MapSettings;
+
+pub(crate) const CATALOGUE: u16 = 0;
+
+/// A named key space in one store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Map {
+    pub(crate) number: u16,
+    pub(crate) partitions: u16,
+    pub(crate) seed: u64,
+}
+
+impl Map {
+    /// Tells this map from the store's others.
+    pub fn number(self) -> u16 {
+        self.number
+    }
+
+    /// Hashes a key. This needs no access to the store.
+    #[inline]
+    pub fn key(self, bytes: &[u8]) -> Key<'_> {
+        let hash = xxh3_64_with_seed(bytes, self.seed);
+        let partition = (((hash >> 32) * u64::from(self.partitions)) >> 32) as u16;
+        Key {
+            bytes,
+            map: self.number,
+            partition,
+            hash: hash as u32,
+        }
+    }
+
+    pub(crate) fn catalogue(seed: u64) -> Self {
+        Self {
+            number: CATALOGUE,
+            partitions: 1,
+            seed,
+        }
+    }
+
+    /// The value of the map's entry in the catalogue.
+    pub(crate) fn encode(self) -> Vec<u8> {
+        [self.number, self.partitions]
+            .map(u16::to_le_bytes)
+            .concat()
+    }
+
+    pub(crate) fn decode(mut value: &[u8], seed: u64) -> Option<Self> {
+        let (number, partitions) = (value.try_get_u16_le().ok()?, value.try_get_u16_le().ok()?);
+        let valid = number != CATALOGUE && Self::PARTITIONS.contains(&partitions);
+        valid.then_some(Self {
+            number,
+            partitions,
+            seed,
+        })
+    }
+
+    pub(crate) const PARTITIONS: Range<u16> = 1..crate::format::record::PARTITIONS_MAX + 1;
+}
+
+/// A key of one map, hashed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Key<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) map: u16,
+    pub(crate) partition: u16,
+    pub(crate) hash: u32,
+}
+
+impl<'a> Key<'a> {
+    /// The key itself.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The [number](Map::number) of its map.
+    pub fn map_number(&self) -> u16 {
+        self.map
+    }
+
+    /// The key of a put or a delete.
+    #[inline]
+    pub(crate) fn of(record: &'a Record, seed: u64) -> Self {
+        let (bytes, header) = (record.key(), &record.header);
+        let hash = xxh3_64_with_seed(bytes, seed) as u32;
+        Self {
+            bytes,
+            map: header.map,
+            partition: header.partition,
+            hash,
+        }
+    }
+
+    /// Finds the key in its map's index. `base` is the start of the log.
+    #[inline]
+    pub(crate) fn look_up<'s>(&self, index: &Index, log: &'s impl Source, base: u64) -> Lookup<'s> {
+        let mut otherwise = Lookup::Absent;
+        let found = index.find_map(self.partition, self.hash, |at, place| {
+            match Record::read(log, place.position(base)) {
+                Some(record) if record.header.kind == Kind::Put => {
+                    return (record.key() == self.bytes).then_some(Lookup::Found(at, record));
+                }
+                _ => otherwise = Lookup::Unreadable(place),
+            }
+            None
+        });
+        found.unwrap_or(otherwise)
+    }
+}
+
+pub(crate) enum Lookup<'a> {
+    Found(At, Record<'a>),
+    Absent,
+    /// A damaged record has the key's hash, so the key cannot be called absent.
+    Unreadable(Place),
+}
+
+/// All that is in memory of one map.
+#[derive(Default)]
+pub(crate) struct MapState {
+    pub index: Index,
+    pub settings: MapSettings,
+    /// Present if the map has a limit.
+    pub ranking: Option<Ranking>,
+    /// The catalogue entry of a new map. It is logged with the map's first entry, so that merely
+    /// naming a map needs no disk.
+    pub unlisted: Option<(String, Map)>,
+    /// The end of the last record that removed an entry. Seeing a key absent depends on it.
+    pub last_removal: u64,
+}
+
+impl MapState {
+    pub fn configure(&mut self, settings: MapSettings) {
+        self.settings = settings;
+        self.ranking = settings
+            .has_limit()
+            .then(|| Ranking::new(settings.eviction));
+    }
+
+    #[inline]
+    pub fn is_over_limit(&self) -> bool {
+        self.settings
+            .max_entries
+            .is_some_and(|limit| self.index.len() > limit)
+            || self
+                .settings
+                .max_bytes
+                .is_some_and(|limit| self.index.bytes() > limit)
+    }
+}
+
+/// The map with this number, made if need be.
+pub(crate) fn grow_to(maps: &mut Vec<MapState>, number: u16) -> &mut MapState {
+    let number = usize::from(number);
+    if number >= maps.len() {
+        maps.resize_with(number + 1, MapState::default);
+    }
+    &mut maps[number]
+}

@@ -1,0 +1,156 @@
+//! Applying the log to the index.
+
+use super::{Mode, Recovered};
+use crate::error::Result;
+use crate::expiry::{Deadline, Timestamp};
+use crate::format::record::{Kind, Record, Source, Target};
+use crate::index::{Column, Index, Place, prefetch};
+use crate::log::{Step, View, Walk};
+use crate::map::{Key, Lookup, MapState, grow_to};
+
+/// Records are taken in groups, so that their cache misses overlap.
+const GROUP_RECORDS: usize = 32;
+
+/// A record, and the hash of the entry that it concerns.
+type Hashed<'a> = (Record<'a>, u32);
+
+impl Recovered {
+    pub(super) fn replay(&mut self, mode: &mut Mode) -> Result<()> {
+        let base = self.survey.manifest.start;
+        let view = self.survey.segments.view(self.survey.end);
+        let mut walk = Walk::new(&view, self.checkpoint.map_or(base, |last| last.replay_from));
+        let mut group = Vec::with_capacity(GROUP_RECORDS);
+        let mut on_damage = |range| {
+            self.skipped_records = true;
+            mode.report(view.segments.unreadable(range))
+        };
+        while next_group(&mut walk, &view, &self.maps, &mut group, &mut on_damage)? {
+            for (record, hash) in &group {
+                let Some(map) = self.maps.get(usize::from(record.header.map)) else {
+                    continue;
+                };
+                map.index
+                    .find_map(record.header.partition, *hash, |_, place| {
+                        let old = view.chunk(place.position(base)).as_ptr();
+                        [0, 64, 128]
+                            .into_iter()
+                            .for_each(|offset| prefetch(old.wrapping_add(offset)));
+                        Some(())
+                    });
+            }
+            for (record, hash) in &group {
+                self.revision = self.revision.max(record.header.revision);
+                self.largest_record_bytes =
+                    self.largest_record_bytes.max(record.header.record_bytes());
+                apply(
+                    &mut grow_to(&mut self.maps, record.header.map).index,
+                    record,
+                    *hash,
+                    &view,
+                    base,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives every entry of a map with a limit its revision for a rank.
+    pub fn rank_by_age(&mut self) -> Result<()> {
+        if self
+            .maps
+            .iter()
+            .all(|map| map.ranking.is_none() || map.index.len() == 0)
+        {
+            return Ok(());
+        }
+        let view = self.survey.segments.view(self.survey.end);
+        let mut walk = Walk::new(&view, self.survey.manifest.start);
+        let mut group = Vec::with_capacity(GROUP_RECORDS);
+        // A damaged entry gets no rank: eviction must not make it a missing key.
+        while next_group(&mut walk, &view, &self.maps, &mut group, &mut |_| Ok(()))? {
+            for (
+                Record {
+                    header, position, ..
+                },
+                hash,
+            ) in &group
+            {
+                if header.kind == Kind::Put
+                    && let Some(map) = self.maps.get_mut(usize::from(header.map))
+                    && map.ranking.is_some()
+                    && let Some(at) = map.index.pointing_to(header.partition, *hash, *position)
+                {
+                    map.index.set(at, Column::Rank, header.revision);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Refills `group`, prefetching the index for it. Returns false at the end of the log.
+fn next_group<'a>(
+    walk: &mut Walk<'a>,
+    view: &View,
+    maps: &[MapState],
+    group: &mut Vec<Hashed<'a>>,
+    on_damage: &mut impl FnMut(std::ops::Range<u64>) -> Result<()>,
+) -> Result<bool> {
+    group.clear();
+    while group.len() < GROUP_RECORDS {
+        let record = match walk.next()? {
+            Some(Step::Record(record)) => record,
+            Some(Step::Unreadable(range)) => {
+                on_damage(range)?;
+                continue;
+            }
+            None => break,
+        };
+        let hash = match record.header.kind {
+            Kind::Put | Kind::Delete => Key::of(&record, view.seed()).hash,
+            Kind::Discard | Kind::Lost => Target::decode(record.key()).hash,
+            Kind::Clear | Kind::Commit => 0,
+        };
+        if let Some(map) = maps.get(usize::from(record.header.map)) {
+            map.index.prefetch(record.header.partition, hash);
+        }
+        group.push((record, hash));
+    }
+    Ok(!group.is_empty())
+}
+
+fn apply(index: &mut Index, record: &Record, hash: u32, view: &View, base: u64) {
+    let (map, partition) = (record.header.map, record.header.partition);
+    let place = Place::new(record.position, record.header.record_bytes());
+    let old = match record.header.kind {
+        Kind::Put | Kind::Delete => {
+            match (Key {
+                bytes: record.key(),
+                map,
+                partition,
+                hash,
+            })
+            .look_up(index, view, base)
+            {
+                Lookup::Found(at, _) => Some(at),
+                // A damaged entry may be another key's, so it stays.
+                Lookup::Absent | Lookup::Unreadable(_) => None,
+            }
+        }
+        Kind::Discard | Kind::Lost => {
+            index.pointing_to(partition, hash, Target::decode(record.key()).position)
+        }
+        Kind::Clear | Kind::Commit => None,
+    };
+    match (record.header.kind, old) {
+        (Kind::Put | Kind::Lost, _) => {
+            let at = old.inspect(|&at| index.replace(at, place));
+            let at = at.unwrap_or_else(|| index.insert(partition, hash, place));
+            let deadline = Deadline::new(record.expiry(), Timestamp::default()).stored();
+            index.set(at, Column::Deadline, deadline.0);
+        }
+        (Kind::Delete | Kind::Discard, Some(at)) => index.remove(at),
+        (Kind::Clear, _) => *index = Index::default(),
+        (Kind::Delete | Kind::Discard, None) | (Kind::Commit, _) => {}
+    }
+}

@@ -1,0 +1,313 @@
+//! Reading and writing one key, with one lookup.
+
+use std::borrow::Cow;
+
+use super::{Intent, Store};
+use crate::error::{Damage, Error, Result};
+use crate::expiry::{Deadline, Expiry, Lifetime, Timestamp};
+use crate::format::record::{Body, Draft, KEY_BYTES_MAX, Kind, Record, Source, VALUE_BYTES_MAX};
+use crate::index::{At, Column, Place, UNSET};
+use crate::log::{Log, Segments};
+use crate::map::{Key, Lookup, Map};
+use crate::value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};
+
+/// Above one, so that removals keep up with the writes that will need them.
+const EXPIRIES_PER_WRITE: usize = 2;
+
+/// Names one write. Revisions are positive, only rise, and are never used twice by a store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Revision(pub u64);
+
+/// What is known of a stored entry without reading its value.
+#[derive(Debug, Clone, Copy)]
+pub struct Found {
+    /// The write that stored it.
+    pub revision: Revision,
+    /// When it ends.
+    pub expiry: Expiry,
+    /// The length of its value.
+    pub value_bytes: usize,
+    at: At,
+    value_position: u64,
+    large_checksum: Option<u32>,
+}
+
+impl Found {
+    #[inline]
+    fn new(at: At, record: &Record) -> Self {
+        Self {
+            revision: Revision(record.header.revision),
+            expiry: record.expiry(),
+            value_bytes: record.header.value_bytes as usize,
+            at,
+            value_position: record.position + record.header.value_offset() as u64,
+            large_checksum: record.large_checksum(),
+        }
+    }
+
+    #[inline]
+    fn end(&self) -> u64 {
+        self.value_position + self.value_bytes as u64
+    }
+
+    /// A small value was verified with its key, a moment ago.
+    #[inline]
+    pub(crate) fn value_in<'a>(&self, log: &'a Log) -> Value<'a> {
+        if let Some(checksum) = self.large_checksum {
+            let span = log.pin(self.value_position..self.end());
+            return Value::Large(LargeValue { span, checksum });
+        }
+        Value::Small(
+            match log.chunk(self.value_position).get(..self.value_bytes) {
+                Some(bytes) => Cow::Borrowed(bytes),
+                None => {
+                    let gathered = log.gather(self.value_position, self.value_bytes);
+                    Cow::Owned(gathered.expect("the record was just read"))
+                }
+            },
+        )
+    }
+}
+
+/// One key of a [`Store`], looked up and ready to be read or changed.
+pub struct Entry<'s, 'k> {
+    store: &'s mut Store,
+    key: Key<'k>,
+    now: Timestamp,
+    found: Option<Found>,
+}
+
+impl Store {
+    /// Looks up a key. An entry that has expired is removed first, so it cannot come back.
+    #[inline]
+    pub fn entry<'s, 'k>(&'s mut self, key: Key<'k>, now: Timestamp) -> Result<Entry<'s, 'k>> {
+        let found = self.find(&key, now)?;
+        Ok(Entry {
+            store: self,
+            key,
+            now,
+            found,
+        })
+    }
+
+    /// Stores a value whatever is there. Unlike [`entry`](Store::entry), this works on a key
+    /// whose record is damaged.
+    #[inline]
+    pub fn put(
+        &mut self,
+        key: Key,
+        value: &Value,
+        lifetime: Lifetime,
+        now: Timestamp,
+    ) -> Result<Revision> {
+        let found = match self.find(&key, now) {
+            Err(Error::Damaged(_)) => None,
+            other => other?,
+        };
+        Entry {
+            store: self,
+            key,
+            now,
+            found,
+        }
+        .put(value, lifetime)
+    }
+
+    /// Refuses what no amount of room would let a write store.
+    #[inline]
+    pub fn check_sizes(&self, key: &Key, value_bytes: usize) -> Result<()> {
+        Error::check_size("a key", key.bytes.len() as u64, KEY_BYTES_MAX as u64)?;
+        Error::check_size("a value", value_bytes as u64, VALUE_BYTES_MAX as u64)?;
+        if let Some(limit) = self.maps[usize::from(key.map)].settings.max_bytes {
+            let bytes = Place::new(0, Self::bytes_to_write(key, value_bytes)).bytes();
+            Error::check_size("for this map, an entry", bytes, limit)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn find(&mut self, key: &Key, now: Timestamp) -> Result<Option<Found>> {
+        self.check_running()?;
+        let map = &self.maps[usize::from(key.map)];
+        let found = match key.look_up(&map.index, &self.log, self.log.start()) {
+            Lookup::Found(at, record) => Found::new(at, &record),
+            Lookup::Absent => {
+                self.observe(map.last_removal);
+                return Ok(None);
+            }
+            Lookup::Unreadable(place) => {
+                return Err(
+                    unreadable(self.log.segments(), &self.log, place, self.log.start()).into(),
+                );
+            }
+        };
+        if found.expiry != Expiry::default() && self.expire_if_due(key.map, found.at, now)? {
+            self.observe(self.log.end());
+            return Ok(None);
+        }
+        self.observe(found.end());
+        Ok(Some(found))
+    }
+
+    /// Logs a new map's name ahead of its first entry.
+    #[cold]
+    fn list_map(&mut self, name: &str, map: Map) {
+        let key = Map::catalogue(map.seed).key(name.as_bytes());
+        let value = map.encode();
+        let draft = Draft::bare(
+            Kind::Put,
+            key.map,
+            key.partition,
+            self.next_revision(),
+            key.bytes,
+        );
+        let place = self.log.append(
+            &Draft {
+                body: Body::Small(&value),
+                ..draft
+            },
+            None,
+        );
+        self.maps[usize::from(key.map)]
+            .index
+            .insert(key.partition, key.hash, place);
+    }
+}
+
+/// Describes an entry whose record is damaged, or was when compaction came to it.
+#[cold]
+pub(crate) fn unreadable(
+    segments: &Segments,
+    log: &impl Source,
+    place: Place,
+    base: u64,
+) -> Damage {
+    let position = place.position(base);
+    match Record::read(log, position) {
+        Some(record) if record.header.kind == Kind::Lost => segments.damage(
+            record.lost_at(),
+            "an entry was lost there; the file is since gone",
+        ),
+        _ => segments.unreadable(position..position + place.bytes()),
+    }
+}
+
+impl Entry<'_, '_> {
+    /// The stored entry, if there is one.
+    #[inline]
+    pub fn found(&self) -> Option<&Found> {
+        self.found.as_ref()
+    }
+
+    /// Its value.
+    #[inline]
+    pub fn value(&self) -> Option<Value<'_>> {
+        self.found
+            .as_ref()
+            .map(|found| found.value_in(&self.store.log))
+    }
+
+    /// Counts a use of the entry, for eviction and max-idle.
+    #[inline]
+    pub fn hit(&mut self) {
+        let Some(Found { at, expiry, .. }) = self.found else {
+            return;
+        };
+        let map = &mut self.store.maps[usize::from(self.key.map)];
+        if let Some(ranking) = &mut map.ranking {
+            let rank = ranking.rank_after_hit(map.index.get(at, Column::Rank));
+            map.index.set(at, Column::Rank, rank);
+        }
+        if expiry.max_idle.is_some() {
+            map.index
+                .set(at, Column::Deadline, Deadline::new(expiry, self.now).0);
+        }
+    }
+
+    /// Stores a value. If that takes the map past a limit, other entries are evicted.
+    #[inline]
+    pub fn put(self, value: &Value, lifetime: Lifetime) -> Result<Revision> {
+        let Self {
+            store,
+            key,
+            now,
+            found,
+        } = self;
+        let checksummed;
+        let value = match value {
+            Value::Small(bytes) if bytes.len() > SMALL_VALUE_BYTES_MAX => {
+                checksummed = Value::from(&bytes[..]);
+                &checksummed
+            }
+            other => other,
+        };
+        store.check_sizes(&key, value.len())?;
+        store.admit(Intent::Write, Store::bytes_to_write(&key, value.len()))?;
+        let number = usize::from(key.map);
+        if let Some((name, map)) = store.maps[number].unlisted.take() {
+            store.list_map(&name, map);
+        }
+
+        let revision = store.next_revision();
+        let map = &mut store.maps[number];
+        let expiry = lifetime.resolve(&map.settings, found.map(|found| found.expiry), now);
+        let (body, large) = match value {
+            Value::Small(bytes) => (Body::Small(bytes), None),
+            Value::Large(large) => (
+                Body::Large {
+                    bytes: large.len(),
+                    checksum: large.checksum,
+                },
+                Some(&large.span),
+            ),
+        };
+        let draft = Draft::bare(Kind::Put, key.map, key.partition, revision, key.bytes);
+        let place = store.log.append(
+            &Draft {
+                expiry,
+                body,
+                ..draft
+            },
+            large,
+        );
+        store.space.note_record(place.bytes());
+
+        let at = match found {
+            Some(Found { at, .. }) => {
+                map.index.replace(at, place);
+                at
+            }
+            None => map.index.insert(key.partition, key.hash, place),
+        };
+        map.index
+            .set(at, Column::Deadline, Deadline::new(expiry, now).0);
+        if map.ranking.is_some() {
+            store.rank_and_evict(&key, at, revision, now);
+        }
+        if store.maps[number].index.floor(Column::Deadline) != UNSET {
+            // Without room they wait; the write itself is done.
+            let _ = store.expire_some(key.map, EXPIRIES_PER_WRITE, now);
+        }
+        store.observe(store.log.end());
+        Ok(Revision(revision))
+    }
+
+    /// Removes the entry, and says whether there was one.
+    pub fn delete(self) -> Result<bool> {
+        let Self {
+            store, key, found, ..
+        } = self;
+        let Some(Found { at, .. }) = found else {
+            return Ok(false);
+        };
+        store.admit(Intent::Delete, Store::bytes_to_write(&key, 0))?;
+        let revision = store.next_revision();
+        store.log.append(
+            &Draft::bare(Kind::Delete, key.map, key.partition, revision, key.bytes),
+            None,
+        );
+        store.remove_logged(key.map, at);
+        store.observe(store.log.end());
+        Ok(true)
+    }
+}

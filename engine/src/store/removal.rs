@@ -1,0 +1,188 @@
+//! Entries that leave without being named: expiry, eviction and clearing.
+//!
+//! Each is logged like any delete, so replay and compaction never consult a clock or a limit.
+
+use super::{Intent, Store};
+use crate::error::{Error, Result};
+use crate::expiry::{Deadline, Timestamp};
+use crate::format::record::{Draft, HEADER_BYTES, Kind, Record, Target};
+use crate::index::{At, Column, Index, UNSET};
+use crate::map::{Key, Map};
+
+const DISCARD_BYTES: u64 = (HEADER_BYTES + Target::BYTES) as u64;
+/// Bounds one call's work when a great many entries must go. Chores see to the rest.
+const REMOVALS_PER_CALL: usize = 1024;
+
+impl Store {
+    /// The number of entries in a map. Returns [`Error::Busy`] until all that have expired are
+    /// removed, which each call brings closer.
+    pub fn len(&mut self, map: Map, now: Timestamp) -> Result<u64> {
+        self.expire_all(map, now)?;
+        Ok(self.maps[usize::from(map.number)].index.len())
+    }
+
+    /// Removes every entry of a map, with one record.
+    pub fn clear(&mut self, map: Map) -> Result<()> {
+        self.check_running()?;
+        if self.maps[usize::from(map.number)].index.len() > 0 {
+            self.admit(Intent::Delete, HEADER_BYTES as u64)?;
+            let revision = self.next_revision();
+            self.log.append(
+                &Draft::bare(Kind::Clear, map.number, 0, revision, &[]),
+                None,
+            );
+            let state = &mut self.maps[usize::from(map.number)];
+            state.index = Index::default();
+            state.last_removal = self.log.end();
+            state.configure(state.settings);
+        }
+        self.observe(self.log.end());
+        Ok(())
+    }
+
+    /// Readies a map for a question about all of it.
+    pub(super) fn expire_all(&mut self, map: Map, now: Timestamp) -> Result<()> {
+        self.check_running()?;
+        // What is promised to happen at once cannot be asked to come back later.
+        let limit = if self.space.is_reserved() {
+            usize::MAX
+        } else {
+            REMOVALS_PER_CALL
+        };
+        self.expire_some(map.number, limit, now)?;
+        if self.has_expired(map.number, now) {
+            return Err(Error::Busy);
+        }
+        self.observe(self.log.end());
+        Ok(())
+    }
+
+    /// Removes some of what is expired or over a limit, and says whether it got anywhere.
+    pub(crate) fn sweep(&mut self, now: Timestamp) -> bool {
+        let mut swept = false;
+        for number in (0..=u16::MAX).take(self.maps.len()) {
+            if self.has_expired(number, now) {
+                swept |= self.expire_some(number, REMOVALS_PER_CALL, now).is_ok();
+            } else {
+                swept |= self.evict_some(number, u64::MAX, REMOVALS_PER_CALL, now) > 0;
+            }
+        }
+        swept
+    }
+
+    pub(super) fn expire_some(&mut self, map: u16, limit: usize, now: Timestamp) -> Result<()> {
+        for _ in 0..limit {
+            if !self.has_expired(map, now) {
+                break;
+            }
+            let first = self.maps[usize::from(map)].index.least(Column::Deadline);
+            self.expire_if_due(map, first.expect("a deadline is due"), now)?;
+        }
+        Ok(())
+    }
+
+    /// Says whether the entry was removed.
+    pub(super) fn expire_if_due(&mut self, map: u16, at: At, now: Timestamp) -> Result<bool> {
+        let index = &mut self.maps[usize::from(map)].index;
+        let mut deadline = Deadline(index.get(at, Column::Deadline));
+        if deadline == Deadline::FORGOTTEN {
+            let record = Record::read(&self.log, index.row(at).place.position(self.log.start()));
+            // Damage must not pass for expiry.
+            let expiry = record.map(|record| record.expiry()).unwrap_or_default();
+            deadline = Deadline::new(expiry, self.opened_at);
+            index.set(at, Column::Deadline, deadline.0);
+        }
+        if !deadline.is_due(now) {
+            return Ok(false);
+        }
+        self.discard(map, at)?;
+        self.expired += 1;
+        Ok(true)
+    }
+
+    /// Gives a written entry its rank, after evicting what it displaces.
+    pub(super) fn rank_and_evict(&mut self, key: &Key, at: At, revision: u64, now: Timestamp) {
+        let map = &mut self.maps[usize::from(key.map)];
+        let mut at = Some(at);
+        map.ranking
+            .as_mut()
+            .expect("the map has a limit")
+            .before_write(&mut map.index);
+        if let Some(written) = at.filter(|_| map.is_over_limit()) {
+            // An entry without a rank is nobody's victim.
+            map.index.set(written, Column::Rank, UNSET);
+            let place = map.index.row(written).place;
+            self.evict_some(key.map, place.bytes(), usize::MAX, now);
+            let index = &self.maps[usize::from(key.map)].index;
+            at = index.pointing_to(key.partition, key.hash, place.position(self.log.start()));
+        }
+        let map = &mut self.maps[usize::from(key.map)];
+        if let (Some(at), Some(ranking)) = (at, &mut map.ranking) {
+            map.index
+                .set(at, Column::Rank, ranking.rank_of_write(key, revision));
+        }
+    }
+
+    pub(super) fn remove_logged(&mut self, map: u16, at: At) {
+        let map = &mut self.maps[usize::from(map)];
+        map.index.remove(at);
+        map.last_removal = self.log.end();
+    }
+
+    /// Evicts while the map is over a limit, expired entries first, until `bytes` are freed or
+    /// `limit` steps taken. Returns the steps taken.
+    fn evict_some(&mut self, number: u16, bytes: u64, limit: usize, now: Timestamp) -> usize {
+        let enough = self.maps[usize::from(number)]
+            .index
+            .bytes()
+            .saturating_sub(bytes);
+        for steps in 0..limit {
+            let map = &self.maps[usize::from(number)];
+            if !map.is_over_limit() || map.index.bytes() <= enough {
+                return steps;
+            }
+            let removed = if self.has_expired(number, now) {
+                self.expire_some(number, 1, now).ok()
+            } else {
+                self.evict_one(number)
+            };
+            if removed.is_none() {
+                return steps;
+            }
+        }
+        limit
+    }
+
+    fn evict_one(&mut self, number: u16) -> Option<()> {
+        let index = &self.maps[usize::from(number)].index;
+        let (victim, rank) = (index.least(Column::Rank)?, index.floor(Column::Rank));
+        self.discard(number, victim).ok()?;
+        self.evicted += 1;
+        let map = &mut self.maps[usize::from(number)];
+        map.ranking.as_mut()?.after_eviction(&mut map.index, rank);
+        Some(())
+    }
+
+    #[inline]
+    fn has_expired(&self, map: u16, now: Timestamp) -> bool {
+        Deadline(self.maps[usize::from(map)].index.floor(Column::Deadline)).is_due(now)
+    }
+
+    fn discard(&mut self, map: u16, at: At) -> Result<()> {
+        self.admit(Intent::Discard, DISCARD_BYTES)?;
+        let revision = self.next_revision();
+        let index = &self.maps[usize::from(map)].index;
+        let row = index.row(at);
+        let target = Target {
+            hash: row.hash,
+            position: row.place.position(self.log.start()),
+        };
+        let target = target.encode();
+        self.log.append(
+            &Draft::bare(Kind::Discard, map, index.partition(at), revision, &target),
+            None,
+        );
+        self.remove_logged(map, at);
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Walking a map a page at a time.
+
+use std::borrow::Cow;
+
+use super::{Revision, Store};
+use crate::error::Result;
+use crate::expiry::Timestamp;
+use crate::format::record::{Kind, Record, Source};
+use crate::index::Cursor;
+use crate::log::Span;
+use crate::map::Map;
+use crate::value::{LargeValue, Value};
+
+/// Entries pinned by a scan. Read them without holding the store: they may be on disk.
+#[derive(Debug, Default)]
+pub struct Page {
+    records: Vec<Pinned>,
+    /// Where the scan goes on, unless this page is its last.
+    pub next: Option<Cursor>,
+}
+
+/// One entry of a [`Page`].
+#[derive(Debug)]
+pub struct Scanned<'a> {
+    record: Record<'a>,
+    pinned: &'a Pinned,
+}
+
+#[derive(Debug)]
+struct Pinned {
+    span: Span,
+    position: u64,
+    seed: u64,
+}
+
+impl Store {
+    /// About `limit` entries from `cursor` on, in no useful order. An entry that is there from
+    /// the first page to the last is returned exactly once, and no key is returned twice.
+    /// Fails with [`Error::Busy`](crate::Error::Busy) as [`len`](Store::len) does.
+    pub fn scan(&mut self, map: Map, cursor: Cursor, limit: usize, now: Timestamp) -> Result<Page> {
+        self.expire_all(map, now)?;
+        let index = &self.maps[usize::from(map.number)].index;
+        let (mut records, mut cursor, mut last) = (Vec::new(), cursor, None);
+        while let Some(stretch) = index.stretch(cursor) {
+            for row in stretch.rows {
+                // A cursor cannot point between two entries with one hash.
+                let here = Some(Cursor::at(stretch.partition, row.hash));
+                if records.len() >= limit.max(1) && here != last {
+                    return Ok(Page {
+                        records,
+                        next: here,
+                    });
+                }
+                last = here;
+                let position = row.place.position(self.log.start());
+                let span = self.log.pin(position..position + row.place.bytes());
+                records.push(Pinned {
+                    span,
+                    position,
+                    seed: map.seed,
+                });
+            }
+            cursor = stretch.next;
+        }
+        Ok(Page {
+            records,
+            next: None,
+        })
+    }
+}
+
+impl Page {
+    /// The entries, each verified as it is reached.
+    pub fn entries(&self) -> impl Iterator<Item = Result<Scanned<'_>>> {
+        self.records
+            .iter()
+            .map(|pinned| match Record::read(pinned, pinned.position) {
+                Some(record) if record.header.kind == Kind::Put => Ok(Scanned { record, pinned }),
+                _ => Err(pinned.span.damage("an entry is unreadable").into()),
+            })
+    }
+}
+
+impl Scanned<'_> {
+    /// The entry's key.
+    pub fn key(&self) -> &[u8] {
+        self.record.key()
+    }
+
+    /// The write that stored it.
+    pub fn revision(&self) -> Revision {
+        Revision(self.record.header.revision)
+    }
+
+    /// Its value.
+    pub fn value(&self) -> Value<'_> {
+        let Some(checksum) = self.record.large_checksum() else {
+            return Value::Small(Cow::Borrowed(self.record.small_value()));
+        };
+        let header = &self.record.header;
+        let span = self
+            .pinned
+            .span
+            .slice(header.value_offset()..header.record_bytes() as usize);
+        Value::Large(LargeValue { span, checksum })
+    }
+}
+
+impl Source for Pinned {
+    fn chunk(&self, position: u64) -> &[u8] {
+        let mut offset = (position - self.position) as usize;
+        for chunk in self.span.chunks() {
+            if offset < chunk.len() {
+                return &chunk[offset..];
+            }
+            offset -= chunk.len();
+        }
+        &[]
+    }
+
+    fn seed(&self) -> u64 {
+        self.seed
+    }
+}

@@ -1,0 +1,88 @@
+//! The library as a program uses it, on a real directory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use larder_engine::{Batch, Database, Error, Geometry, Options};
+
+fn open_small(path: &Path) -> Database {
+    let geometry = Geometry::new(128 << 10, 4096).unwrap();
+    let options = Options {
+        geometry,
+        seed: Some(7),
+        ..Options::default()
+    };
+    Database::open_with(path, options).unwrap()
+}
+
+fn contents(database: &mut Database) -> BTreeMap<Vec<u8>, Vec<u8>> {
+    let (map, mut found) = (database.map("jars").unwrap(), BTreeMap::new());
+    let keep = |key: &[u8], value: &[u8]| assert!(found.insert(key.into(), value.into()).is_none());
+    database.for_each(map, keep).unwrap();
+    found
+}
+
+#[test]
+fn overwrites_of_every_size_survive_compaction_and_both_kinds_of_stop() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut expected = BTreeMap::new();
+    for round in 0..6_usize {
+        let mut database = open_small(folder.path());
+        assert!(contents(&mut database) == expected, "round {round}");
+        let map = database.map("jars").unwrap();
+        for step in 0..60 {
+            let mut batch = Batch::new();
+            for number in (0..100).map(|number| (round * 60 + step) * 100 + number) {
+                let key = (number * 7919 % 3001).to_string().into_bytes();
+                let value = vec![
+                    number as u8;
+                    if number % 997 == 0 {
+                        300_000
+                    } else {
+                        number % 200
+                    }
+                ];
+                if number % 5 == 1 {
+                    batch.delete(map, &key);
+                    expected.remove(&key);
+                } else {
+                    batch.put(map, &key, &value);
+                    expected.insert(key, value);
+                }
+            }
+            database.commit(&batch).unwrap();
+        }
+        database.tidy().unwrap();
+        let usage = database.usage();
+        assert!(
+            usage.log_bytes < 2 * usage.live_bytes + 16 * (128 << 10),
+            "{usage:?}"
+        );
+        if round % 2 == 0 {
+            database.close().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_directory_is_open_in_one_place_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = open_small(folder.path());
+    assert!(matches!(
+        Database::open(folder.path()),
+        Err(Error::Locked(_))
+    ));
+    drop(first);
+    open_small(folder.path());
+}
+
+#[test]
+fn a_batch_with_one_bad_change_makes_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut database = open_small(folder.path());
+    let map = database.map("jars").unwrap();
+    let long_key = vec![0; larder_engine::KEY_BYTES_MAX + 1];
+    let refused = database.commit(Batch::new().put(map, "jam", "plum").put(map, long_key, ""));
+    assert!(matches!(refused, Err(Error::TooLarge { .. })));
+    assert_eq!(database.get(map, "jam").unwrap(), None);
+}

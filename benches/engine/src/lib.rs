@@ -1,0 +1,5 @@
+//! What the `peers` bench and the `scale` binary share.
+
+pub mod data;
+pub mod folder;
+pub mod table;

@@ -1,1 +1,10 @@
-//!
+//! Simulated disks and faults, and the workloads and checkers that run on them.
+//! `docs/testing.md` says how to run and replay them.
+
+pub mod disk;
+mod random;
+mod tally;
+
+pub use disk::SimDisk;
+pub use random::Random;
+pub use tally::Tally;

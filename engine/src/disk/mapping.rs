@@ -14,12 +14,26 @@ const READ_AHEAD_BYTES: usize = 128 << 10;
 pub struct Mapping {
     raw: Arc<MmapRaw>,
     len: usize,
+    /// Empty, except on a simulated disk.
+    unreadable: Range<usize>,
 }
 
 impl Mapping {
     pub(super) fn new(raw: Arc<MmapRaw>, len: usize) -> Self {
         assert!(len <= raw.len());
-        Self { raw, len }
+        Self {
+            raw,
+            len,
+            unreadable: 0..0,
+        }
+    }
+
+    /// Lets a simulated disk have a bad sector: loading any of `range` fails.
+    pub fn with_unreadable(self, range: Range<usize>) -> Self {
+        Self {
+            unreadable: range,
+            ..self
+        }
     }
 
     /// The length of the file when it was mapped.
@@ -49,6 +63,9 @@ impl Mapping {
 
     /// Whether reading `range` would find every page in memory.
     pub(crate) fn is_resident(&self, range: Range<usize>) -> bool {
+        if self.has_unreadable(&range) {
+            return false;
+        }
         let Range { start, end } = self.clamp(range);
         let page_bytes = rustix::param::page_size();
         let start = start - start % page_bytes;
@@ -66,6 +83,9 @@ impl Mapping {
     /// would be a fatal signal.
     pub(crate) fn load(&self, range: Range<usize>) -> io::Result<()> {
         let range = self.clamp(range);
+        if self.has_unreadable(&range) {
+            return Err(io::Error::from_raw_os_error(libc::EIO));
+        }
         if !self.is_resident(range.clone()) {
             for start in range.clone().step_by(READ_AHEAD_BYTES) {
                 let len = READ_AHEAD_BYTES.min(range.end - start);
@@ -82,6 +102,10 @@ impl Mapping {
             other => other?,
         }
         Ok(())
+    }
+
+    fn has_unreadable(&self, range: &Range<usize>) -> bool {
+        range.start.max(self.unreadable.start) < range.end.min(self.unreadable.end)
     }
 
     #[inline]

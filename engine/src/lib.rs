@@ -30,6 +30,17 @@
 
 #![warn(missing_docs)]
 
+/// Whether a simulation has switched on one of the bugs in `planted.rs`.
+macro_rules! planted {
+    ($bug:ident) => {{
+        #[cfg(madsim)]
+        let active = crate::planted::is_active(crate::planted::Bug::$bug);
+        #[cfg(not(madsim))]
+        let active = false;
+        active
+    }};
+}
+
 mod chores;
 mod database;
 pub mod disk;
@@ -42,6 +53,8 @@ mod inspect;
 mod log;
 mod map;
 mod options;
+#[cfg(madsim)]
+pub mod planted;
 mod recovery;
 mod store;
 mod value;

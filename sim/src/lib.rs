@@ -3,6 +3,7 @@
 
 pub mod disk;
 mod random;
+pub mod store;
 mod tally;
 
 pub use disk::SimDisk;

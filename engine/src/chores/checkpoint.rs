@@ -76,12 +76,9 @@ impl Checkpoints {
 
 impl Store {
     pub(super) fn plan_checkpoint(&mut self, closing: bool) -> Option<Step> {
-        if self
-            .chores
-            .checkpoints
-            .awaited()
-            .is_some_and(|needs| needs > self.chores.manifest.synced)
-        {
+        if self.chores.checkpoints.awaited().is_some_and(|needs| {
+            needs > self.chores.manifest.synced && !planted!(CheckpointBeforeSync)
+        }) {
             return None;
         }
         let mut draft = self

@@ -55,7 +55,9 @@ impl Compaction {
 
     /// The latest position at which the log may start.
     pub fn safe_start(&mut self, synced: u64) -> u64 {
-        while let Some(&(cursor, _)) = self.passed.front().filter(|(_, needs)| *needs <= synced) {
+        while let Some(&(cursor, needs)) = self.passed.front()
+            && (needs <= synced || planted!(RecycleBeforeSync) && cursor <= synced)
+        {
             self.safe_start = cursor;
             self.passed.pop_front();
         }

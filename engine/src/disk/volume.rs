@@ -64,6 +64,9 @@ impl Volume {
     }
 
     pub fn sync(&self) -> Result<()> {
+        if planted!(SkipDirectorySync) {
+            return Ok(());
+        }
         let synced = self.0.sync();
         synced.map_err(|error| Error::io("sync", self.path().into(), error).fatal())
     }
@@ -97,7 +100,10 @@ impl OpenFile {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.named("sync", self.file.sync()).map_err(Error::fatal)
+        match self.file.sync() {
+            Err(_) if planted!(RetryFailedSync) && self.file.sync().is_ok() => Ok(()),
+            synced => self.named("sync", synced).map_err(Error::fatal),
+        }
     }
 
     /// Syncs a file that nothing depends on yet. Some file systems only now find that they are
@@ -117,6 +123,9 @@ impl OpenFile {
     /// left pages that a failed sync marked clean without writing them.
     pub fn settle(&self) -> Result<()> {
         self.sync()?;
+        if planted!(TrustCacheAtStart) {
+            return Ok(());
+        }
         self.named("drop the cache of", self.file.forget_cache())
     }
 

@@ -33,7 +33,8 @@ impl Recovered {
     fn install(&mut self, file: &[u8]) -> Option<()> {
         let manifest = self.survey.manifest;
         let (header, mut body) = CheckpointHeader::decode(file)?;
-        if header.seed != manifest.seed || header.needs > self.survey.end {
+        let outruns_log = header.needs > self.survey.end && !planted!(CheckpointBeforeSync);
+        if header.seed != manifest.seed || outruns_log {
             return None;
         }
         if header.replay_from < manifest.start {
@@ -44,9 +45,10 @@ impl Recovered {
             let mut block = Block::decode(&mut body)?;
             // A record before the start of the log reads as far in the future. Its segment may
             // hold other keys by now, and replay meets the copy or the delete that freed it.
-            block
-                .rows
-                .retain(|row| row.place.position(manifest.start) < header.replay_from);
+            block.rows.retain(|row| {
+                row.place.position(manifest.start) < header.replay_from
+                    || planted!(CheckpointIntoRecycled)
+            });
             let sizes = block.rows.iter().map(|row| row.place.bytes());
             self.largest_record_bytes = sizes.fold(self.largest_record_bytes, u64::max);
             let index = &mut grow_to(&mut self.maps, block.map).index;

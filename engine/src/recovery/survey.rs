@@ -76,10 +76,12 @@ impl Survey {
             .numbers
             .range(..last_needed + NUMBERS_APART_MAX)
             .next_back();
+        let highest = highest.filter(|_| !planted!(ReuseTrimmedSegment));
         let fresh_number = highest.map_or(last_needed, |&number| number.max(last_needed)) + 1;
         let numbers = surveyor.numbers.into_iter();
         let leftovers = numbers
             .filter(|&number| segments.get(number).is_none())
+            .filter(|&number| !planted!(ReuseTrimmedSegment) || number <= fresh_number)
             .collect();
         Ok(Self {
             manifest,

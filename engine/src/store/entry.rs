@@ -297,15 +297,20 @@ impl Entry<'_, '_> {
         let Self {
             store, key, found, ..
         } = self;
-        let Some(Found { at, .. }) = found else {
+        let Some(Found {
+            at, value_position, ..
+        }) = found
+        else {
             return Ok(false);
         };
         store.admit(Intent::Delete, Store::bytes_to_write(&key, 0))?;
         let revision = store.next_revision();
-        store.log.append(
-            &Draft::bare(Kind::Delete, key.map, key.partition, revision, key.bytes),
-            None,
-        );
+        let tombstone = Draft::bare(Kind::Delete, key.map, key.partition, revision, key.bytes);
+        if !(planted!(DropTombstoneEarly)
+            && value_position < store.log.segments().end_of_segment(store.log.start()))
+        {
+            store.log.append(&tombstone, None);
+        }
         store.remove_logged(key.map, at);
         store.observe(store.log.end());
         Ok(true)

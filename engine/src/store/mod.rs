@@ -169,6 +169,7 @@ impl Store {
     #[inline]
     pub fn safe(&self) -> Position {
         Position(match self.options.durability {
+            _ if planted!(ReplyBeforeSync) => self.log.end(),
             Durability::Sync => self.log.synced(),
             Durability::Relaxed => self.log.written(),
         })

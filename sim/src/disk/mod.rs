@@ -195,6 +195,11 @@ impl SimDisk {
         self.state().tally.clone()
     }
 
+    /// One count from the [tally](SimDisk::tally).
+    pub fn count(&self, event: &str) -> u64 {
+        self.state().tally.count(event)
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -99,7 +99,13 @@ impl Disk for Mount {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.step(|state| find(state, from).map(|inode| state.names.rename(inode, to)))
+        self.step(|state| {
+            state.names.rename(find(state, from)?, to);
+            if to.ends_with(".segment") {
+                state.tally.note("segment recycled");
+            }
+            Ok(())
+        })
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {

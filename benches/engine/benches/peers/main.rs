@@ -19,7 +19,7 @@ const BATCH_SIZES: [u64; 3] = [1, 100, 1000];
 const LOAD_BATCH_WRITES: u64 = 10_000;
 const SAMPLES: usize = 10;
 const WARM_UP: Duration = Duration::from_millis(300);
-const MEASUREMENT: Duration = Duration::from_millis(2500);
+const MEASUREMENT: Duration = Duration::from_secs(2);
 
 struct Run {
     keys: u64,

@@ -12,7 +12,6 @@ use crate::server::{Server, WRITES_PER_MILLISECOND};
 use crate::{LOAD_BATCH_WRITES, options_with};
 
 const BATCH_WRITES: u64 = 100;
-const TURNOVERS: u64 = 2;
 const ALLOWANCE_BYTES: u64 = 64 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -74,21 +73,28 @@ fn measure(keys: u64, key_space: u64, settings: MapSettings) -> Result<(Size, Ve
     })
 }
 
-/// Fills the map, and then times batches until the log has been replaced often enough.
+/// Fills the map and turns its log over once in large batches, to reach the steady state soon.
+/// Returns the latencies of a second turnover.
 fn write(server: &Server, keys: u64, key_space: u64) -> Result<Vec<Duration>> {
-    let mut filled_at = 0;
+    let mut position = 0;
     for batch in data::batches(0..keys, LOAD_BATCH_WRITES) {
-        filled_at = server.commit(batch, key_space)?.0;
+        position = server.commit(batch, key_space)?.0;
     }
-    let mut latencies = Vec::new();
-    for batch in data::batches(keys..u64::MAX, BATCH_WRITES) {
-        let began = Instant::now();
-        let position = server.commit(batch, key_space)?.0;
-        latencies.push(began.elapsed());
-        if position - filled_at >= TURNOVERS * server.usage().log_bytes {
-            break;
+    let mut next_write = keys;
+    let mut turn_over = |batch_writes| -> Result<Vec<Duration>> {
+        let (start, mut latencies) = (position, Vec::new());
+        while position - start < server.usage().log_bytes {
+            let began = Instant::now();
+            position = server
+                .commit(next_write..next_write + batch_writes, key_space)?
+                .0;
+            latencies.push(began.elapsed());
+            next_write += batch_writes;
         }
-    }
+        Ok(latencies)
+    };
+    turn_over(LOAD_BATCH_WRITES)?;
+    let latencies = turn_over(BATCH_WRITES)?;
     let entries = server.usage().entries;
     ensure!(
         entries.abs_diff(keys) <= keys / 10,

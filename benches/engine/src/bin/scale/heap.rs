@@ -60,7 +60,7 @@ fn measure(keys: u64, settings: MapSettings) -> Result<[String; 4]> {
     let [live, files] = [database.usage().live_bytes, folder.bytes()?]
         .map(|bytes| format!("{:.0}", bytes as f64 / keys as f64));
     let evicting = match settings.max_entries {
-        Some(_) => peak_per_key(&mut database, keys..keys + keys / 4)?,
+        Some(_) => peak_per_key(&mut database, keys..keys + keys / 10)?,
         None => String::new(),
     };
     ensure!(database.len(map)? == keys, "the map has the wrong size");

@@ -142,6 +142,10 @@ impl Error {
         Ok(())
     }
 
+    pub(crate) fn is_storage_full(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::StorageFull)
+    }
+
     /// Makes the error one that stops the store.
     pub(crate) fn fatal(self) -> Self {
         match self {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::format::record::{Body, Draft, Kind, Record, Target};
 use crate::index::At;
 use crate::log::{Log, Segments, Step, Walk};
-use crate::map::Key;
+use crate::map::{CATALOGUE, Key};
 use crate::store::Store;
 
 /// Compaction runs while dead bytes are over this share of the live ones, plus the slack.
@@ -193,13 +193,17 @@ impl Store {
             else {
                 continue;
             };
-            let record = Record::read_again(&view, position).expect("the record was just read");
+            // A page that was evicted since the reading may have come back different.
+            let Some(record) = Record::read(&view, position) else {
+                self.mark_lost(&(position..position + 1));
+                continue;
+            };
             if self.log.room() < record.header.record_bytes() {
                 self.chores.compaction.blocked_by_bytes = record.header.record_bytes();
                 return Some(position);
             }
             if record.header.kind == Kind::Lost {
-                self.append_lost(map, at, record.lost_at());
+                self.append_lost(map, at, record.lost_range());
             } else {
                 let place = self.log.append_copy(&record);
                 self.maps[usize::from(map)].index.replace(at, place);
@@ -224,21 +228,25 @@ impl Store {
                 let at = self.maps[usize::from(map)]
                     .index
                     .pointing_to(partition, row.hash, position);
-                self.append_lost(map, at.expect("the entry was just listed"), position);
+                let at = at.expect("the entry was just listed");
+                if map != CATALOGUE || !self.list_map_again(at) {
+                    self.append_lost(map, at, position..position + row.place.bytes());
+                }
             }
         }
         let damage = self.log.segments().unreadable(damaged.clone());
         tracing::error!(lost_entries, "{damage}; check the disk");
     }
 
-    fn append_lost(&mut self, map: u16, at: At, lost_at: u64) {
+    fn append_lost(&mut self, map: u16, at: At, damaged: Range<u64>) {
         let index = &mut self.maps[usize::from(map)].index;
         let row = index.row(at);
         let target = Target {
             hash: row.hash,
             position: row.place.position(self.log.start()),
         };
-        let (key, value) = (target.encode(), lost_at.to_le_bytes());
+        let key = target.encode();
+        let value = [damaged.start, damaged.end].map(u64::to_le_bytes).concat();
         let draft = Draft::bare(Kind::Lost, map, index.partition(at), 0, &key);
         let place = self.log.append(
             &Draft {

@@ -104,6 +104,11 @@ impl Mapping {
         Ok(())
     }
 
+    /// The bytes of `range`, or none if the disk cannot read them.
+    pub(crate) fn bytes_if_readable(&self, range: Range<usize>) -> &[u8] {
+        self.load(range.clone()).map_or(&[], |()| self.bytes(range))
+    }
+
     fn has_unreadable(&self, range: &Range<usize>) -> bool {
         range.start.max(self.unreadable.start) < range.end.min(self.unreadable.end)
     }

@@ -1,5 +1,6 @@
 //! The disk as the engine uses it: errors name their file, and a failed sync is fatal.
 
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +10,12 @@ use crate::error::{Damage, Error, Result};
 
 #[derive(Clone)]
 pub(crate) struct Volume(pub Arc<dyn Disk>);
+
+impl fmt::Debug for Volume {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path().fmt(out)
+    }
+}
 
 impl Volume {
     pub fn path(&self) -> &Path {

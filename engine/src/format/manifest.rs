@@ -83,8 +83,8 @@ impl Manifest {
 
     pub fn read(volume: &Volume) -> Result<Copies> {
         let mapping = volume.open(FILE_NAME)?.map()?;
-        let copies =
-            [0, PAGE_BYTES].map(|offset| Self::decode(mapping.bytes(offset..offset + PAGE_BYTES)));
+        let copies = [0, PAGE_BYTES]
+            .map(|offset| Self::decode(mapping.bytes_if_readable(offset..offset + PAGE_BYTES)));
         let (newest, spare_copy) = match copies {
             [Err(Flaw::Newer(version)), _] | [_, Err(Flaw::Newer(version))] => {
                 return Err(Error::Newer {

@@ -5,6 +5,7 @@
 //! segment, or written to the wrong place, never pass for a record.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
@@ -21,6 +22,8 @@ pub const VALUE_BYTES_MAX: usize = 512 << 20;
 pub const HEADER_BYTES: usize = 24;
 /// A header with both parts of an expiry and a large value's checksum.
 pub const HEADER_BYTES_MAX: usize = HEADER_BYTES + 20;
+/// A commit mark with the most padding.
+pub const MARK_BYTES_MAX: usize = HEADER_BYTES + 8 + 4096;
 pub const PARTITIONS_MAX: u16 = 4096;
 
 const CHECKSUM_BYTES: usize = 4;
@@ -38,7 +41,7 @@ pub enum Kind {
     /// Empties a map.
     Clear = 4,
     /// Stands in for a live record that compaction found damaged, so that its key keeps failing.
-    /// The key is a [`Target`], and the value the position of the damage.
+    /// The key is a [`Target`], and the value the range of the damage.
     Lost = 5,
     /// Ends a batch. The key is the position synced before it, and the value is padding.
     Commit = 6,
@@ -83,6 +86,15 @@ pub struct Header {
 }
 
 impl Header {
+    /// What the bytes at `position` claim to be. Nothing is verified.
+    #[inline]
+    pub fn read(source: &impl Source, position: u64) -> Option<Self> {
+        match source.chunk(position).get(..HEADER_BYTES) {
+            Some(bytes) => Self::decode(bytes),
+            None => Self::decode(&source.gather(position, HEADER_BYTES)?),
+        }
+    }
+
     #[inline]
     fn decode(mut bytes: &[u8]) -> Option<Self> {
         bytes = &bytes[CHECKSUM_BYTES..HEADER_BYTES];
@@ -115,7 +127,7 @@ impl Header {
             Kind::Delete => key_bytes <= KEY_BYTES_MAX && value_bytes == 0,
             Kind::Discard => key_bytes == Target::BYTES && value_bytes == 0,
             Kind::Clear => key_bytes == 0 && value_bytes == 0,
-            Kind::Lost => key_bytes == Target::BYTES && value_bytes == 8,
+            Kind::Lost => key_bytes == Target::BYTES && value_bytes == 16,
             Kind::Commit => key_bytes == 8 && !self.is_large(),
         };
         fits_kind && self.partition < PARTITIONS_MAX && self.revision < NUMBER_LIMIT
@@ -163,15 +175,14 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     #[inline]
     pub fn read(source: &'a impl Source, position: u64) -> Option<Self> {
-        let record = Self::read_again(source, position)?;
+        let record = Self::read_unverified(source, position)?;
         let (mut stored, covered) = record.head.split_at(CHECKSUM_BYTES);
         let expected = crc32fast::hash(covered) ^ salt(source.seed(), position);
         (stored.get_u32_le() == expected || planted!(SkipChecksum)).then_some(record)
     }
 
-    /// Skips the checksum, for a record that the caller has just verified.
     #[inline]
-    pub fn read_again(source: &'a impl Source, position: u64) -> Option<Self> {
+    fn read_unverified(source: &'a impl Source, position: u64) -> Option<Self> {
         let chunk = source.chunk(position);
         let header = match chunk.get(..HEADER_BYTES) {
             Some(bytes) => Header::decode(bytes)?,
@@ -236,8 +247,9 @@ impl<'a> Record<'a> {
     }
 
     /// Where the damage was that a [`Kind::Lost`] record stands in for.
-    pub fn lost_at(&self) -> u64 {
-        self.small_value().get_u64_le()
+    pub fn lost_range(&self) -> Range<u64> {
+        let mut value = self.small_value();
+        value.get_u64_le()..value.get_u64_le()
     }
 
     /// Appends the head as it must read at another position.
@@ -367,10 +379,8 @@ impl Target {
 
 /// How far the record at `position` says that it reaches. Nothing is verified.
 pub fn claimed_end(source: &impl Source, position: u64) -> u64 {
-    let header = source
-        .gather(position, HEADER_BYTES)
-        .and_then(|bytes| Header::decode(&bytes));
-    position + header.map_or(HEADER_BYTES as u64, |header| header.record_bytes())
+    position
+        + Header::read(source, position).map_or(HEADER_BYTES as u64, |header| header.record_bytes())
 }
 
 /// How many bytes of `chunk` certainly do not start a record.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::span::Part;
 use crate::disk::{Mapping, Volume};
 use crate::error::{Damage, Error, Result};
-use crate::format::record::Source;
+use crate::format::record::{Record, Source};
 use crate::format::segment;
 use crate::options::Geometry;
 
@@ -39,7 +39,7 @@ impl Segment {
 /// from the tail can ever be taken for part of the log.
 pub type Gap = Range<u64>;
 
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Segments {
     pub volume: Volume,
     pub geometry: Geometry,
@@ -154,10 +154,26 @@ impl Segments {
         )
     }
 
-    /// Names every file that unreadable bytes touch, since a checksum cannot say which is at fault.
     pub fn unreadable(&self, range: Range<u64>) -> Damage {
-        let [first, last] = [range.start, range.end - 1].map(|at| self.geometry.segment_of(at));
-        let mut problem = format!("{} bytes fail their checksum", range.end - range.start);
+        let problem = format!("{} bytes fail their checksum", range.end - range.start);
+        self.damage_within(range, problem)
+    }
+
+    /// The damage that a record of kind `Lost` stands in for.
+    pub fn lost(&self, record: &Record) -> Damage {
+        let problem = "compaction has moved on from an entry that was unreadable there";
+        self.damage_within(record.lost_range(), problem.into())
+    }
+
+    /// The same log without its files, which can still say where a position lies.
+    pub fn without_files(&self) -> Self {
+        Self::new(self.volume.clone(), self.geometry, self.seed)
+    }
+
+    /// Names every file that the range touches, since a checksum cannot say which is at fault.
+    fn damage_within(&self, range: Range<u64>, mut problem: String) -> Damage {
+        let ends = [range.start, range.end.saturating_sub(1)];
+        let [first, last] = ends.map(|at| self.geometry.segment_of(at));
         if last > first {
             problem += &format!(", running on into {}", segment::file_name(last));
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::segments::View;
 use crate::error::Result;
-use crate::format::record::{self, Record};
+use crate::format::record::{self, Header, Record};
 
 /// How much of the log is brought into memory at a time.
 const LOAD_BYTES: u64 = 1 << 20;
@@ -22,6 +22,8 @@ pub struct Walk<'a> {
     run_end: u64,
     loaded: u64,
     search_bytes_max: u64,
+    /// A search passes over records with longer heads.
+    sought_bytes_max: usize,
 }
 
 impl<'a> Walk<'a> {
@@ -32,13 +34,16 @@ impl<'a> Walk<'a> {
             run_end: position,
             loaded: position,
             search_bytes_max: u64::MAX,
+            sought_bytes_max: usize::MAX,
         }
     }
 
-    /// Ends the walk at the first unreadable stretch longer than this.
-    pub fn giving_up_after(self, search_bytes_max: u64) -> Self {
+    /// After a bad record, looks only for those as short as a commit mark, and only so far. Stale
+    /// bytes abound in false headers, each of which could cost the checksum of a MiB.
+    pub fn seeking_marks_within(self, search_bytes_max: u64) -> Self {
         Self {
             search_bytes_max,
+            sought_bytes_max: record::MARK_BYTES_MAX,
             ..self
         }
     }
@@ -87,12 +92,28 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    fn read(&mut self) -> Result<Option<Record<'a>>> {
+    fn load(&mut self) -> Result<()> {
         if self.position >= self.loaded {
             let end = self.run_end.min(self.position + LOAD_BYTES);
             self.loaded = self.view.segments.load(self.position, end)?;
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn read(&mut self) -> Result<Option<Record<'a>>> {
+        self.load()?;
         Ok(Record::read(self.view, self.position).filter(|record| record.end() <= self.run_end))
+    }
+
+    fn is_worth_verifying(&mut self) -> Result<bool> {
+        self.load()?;
+        Ok(
+            Header::read(self.view, self.position).is_some_and(|header| {
+                header.head_bytes() <= self.sought_bytes_max
+                    && self.position + header.record_bytes() <= self.run_end
+            }),
+        )
     }
 
     /// Moves to the next good record or the end of the run. Returns false if it gave up first.
@@ -109,7 +130,8 @@ impl<'a> Walk<'a> {
                 0 => self.view.segments.end_of_segment(next),
                 _ => next + record::skip_to_candidate(&chunk[..within_reach]) as u64,
             };
-            if self.position < self.run_end && self.read()?.is_some() {
+            if self.position < self.run_end && self.is_worth_verifying()? && self.read()?.is_some()
+            {
                 return Ok(true);
             }
         }

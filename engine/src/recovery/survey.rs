@@ -257,6 +257,7 @@ impl Surveyor<'_> {
             file.settle()?;
         }
         let segment = Segment::new(self.volume, number, file.map()?);
+        segment.load(0..PAGE_BYTES)?;
         let header = match SegmentHeader::decode(segment.mapping.bytes(0..PAGE_BYTES)) {
             None => Err("its header is unreadable"),
             Some(header) if header.number != number => Err("it has another segment's header"),

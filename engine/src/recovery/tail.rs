@@ -28,7 +28,7 @@ pub fn find(segments: &Segments, synced: u64, mode: &Mode) -> Result<Tail> {
     } else {
         u64::MAX
     };
-    let walk_from = |position| Walk::new(&view, position).giving_up_after(search_bytes);
+    let walk_from = |position| Walk::new(&view, position).seeking_marks_within(search_bytes);
 
     let mut walk = walk_from(synced);
     let (mut end, mut unbroken_until, mut readable_until) = (synced, synced, synced);

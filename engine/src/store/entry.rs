@@ -8,7 +8,7 @@ use crate::expiry::{Deadline, Expiry, Lifetime, Timestamp};
 use crate::format::record::{Body, Draft, KEY_BYTES_MAX, Kind, Record, Source, VALUE_BYTES_MAX};
 use crate::index::{At, Column, Place, UNSET};
 use crate::log::{Log, Segments};
-use crate::map::{Key, Lookup, Map};
+use crate::map::{CATALOGUE, Key, Lookup, Map};
 use crate::value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};
 
 /// Above one, so that removals keep up with the writes that will need them.
@@ -149,6 +149,28 @@ impl Store {
         Ok(Some(found))
     }
 
+    /// Replaces a damaged entry of the catalogue from memory, or the store would never open again.
+    /// Returns false if the entry is no map's.
+    #[cold]
+    pub(crate) fn list_map_again(&mut self, damaged: At) -> bool {
+        let index = &self.maps[usize::from(CATALOGUE)].index;
+        let listed = self.names.iter().find(|(name, map)| {
+            let key = Map::catalogue(map.seed).key(name.as_bytes());
+            key.hash == index.row(damaged).hash
+                && matches!(
+                    key.look_up(index, &self.log, self.log.start()),
+                    Lookup::Unreadable(_)
+                )
+        });
+        let Some((name, &map)) = listed else {
+            return false;
+        };
+        let name = name.clone();
+        self.append_discard(CATALOGUE, damaged);
+        self.list_map(&name, map);
+        true
+    }
+
     /// Logs a new map's name ahead of its first entry.
     #[cold]
     fn list_map(&mut self, name: &str, map: Map) {
@@ -184,10 +206,7 @@ pub(crate) fn unreadable(
 ) -> Damage {
     let position = place.position(base);
     match Record::read(log, position) {
-        Some(record) if record.header.kind == Kind::Lost => segments.damage(
-            record.lost_at(),
-            "an entry was lost there; the file is since gone",
-        ),
+        Some(record) if record.header.kind == Kind::Lost => segments.lost(&record),
         _ => segments.unreadable(position..position + place.bytes()),
     }
 }

@@ -10,7 +10,7 @@ use crate::expiry::Timestamp;
 use crate::format::checkpoint;
 use crate::format::manifest::{self, Manifest};
 use crate::format::segment::SegmentHeader;
-use crate::log::{Ending, Log, Preparation, Retired};
+use crate::log::{Ending, Log, Preparation, Retired, Spare};
 use crate::options::Options;
 use crate::recovery::{self, Mode, Recovered};
 
@@ -91,20 +91,14 @@ impl Store {
             .into_iter()
             .map(Retired::Leftover)
             .collect();
-        let (number, follows) = (survey.fresh_number, Some(survey.end));
-        let preparation = Preparation {
-            volume: volume.clone(),
-            header: SegmentHeader {
-                seed,
-                geometry,
-                number,
-                follows,
-            },
-            // The highest, so that a crash now leaves no hole among the old spares.
-            reuse: retired.pop(),
-            urgent: true,
+        let header = SegmentHeader {
+            seed,
+            geometry,
+            number: survey.fresh_number,
+            follows: Some(survey.end),
         };
-        let mut log = Log::resume(survey.segments, start..survey.end, preparation.run()?);
+        let fresh = prepare_fresh(&volume, header, &mut retired)?;
+        let mut log = Log::resume(survey.segments, start..survey.end, fresh);
         // An empty batch, so that the manifest can name a position inside the fresh segment.
         let opening = log
             .begin_flush(Ending::Synced, revision)
@@ -142,6 +136,27 @@ impl Store {
         self.finish_chores(now)?;
         self.failure = Some(Error::Closed);
         Ok(())
+    }
+}
+
+/// Takes the highest leftover first, so that a crash now leaves no hole among the old spares.
+fn prepare_fresh(
+    volume: &Volume,
+    header: SegmentHeader,
+    leftovers: &mut Vec<Retired>,
+) -> Result<Spare> {
+    loop {
+        let preparation = Preparation {
+            volume: volume.clone(),
+            header,
+            reuse: leftovers.pop(),
+            urgent: true,
+        };
+        match preparation.run() {
+            // That one was a stub that a full disk left. The next may have its space.
+            Err(error) if error.is_storage_full() && !leftovers.is_empty() => {}
+            other => return other,
+        }
     }
 }
 

@@ -170,6 +170,11 @@ impl Store {
 
     fn discard(&mut self, map: u16, at: At) -> Result<()> {
         self.admit(Intent::Discard, DISCARD_BYTES)?;
+        self.append_discard(map, at);
+        Ok(())
+    }
+
+    pub(super) fn append_discard(&mut self, map: u16, at: At) {
         let revision = self.next_revision();
         let index = &self.maps[usize::from(map)].index;
         let row = index.row(at);
@@ -183,6 +188,5 @@ impl Store {
             None,
         );
         self.remove_logged(map, at);
-        Ok(())
     }
 }

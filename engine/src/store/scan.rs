@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::expiry::Timestamp;
 use crate::format::record::{Kind, Record, Source};
 use crate::index::Cursor;
-use crate::log::Span;
+use crate::log::{Segments, Span};
 use crate::map::Map;
 use crate::value::{LargeValue, Value};
 
@@ -15,6 +15,8 @@ use crate::value::{LargeValue, Value};
 #[derive(Debug, Default)]
 pub struct Page {
     records: Vec<Pinned>,
+    /// For saying where damage is.
+    log: Option<Segments>,
     /// Where the scan goes on, unless this page is its last.
     pub next: Option<Cursor>,
 }
@@ -41,6 +43,7 @@ impl Store {
         self.expire_all(map, now)?;
         let index = &self.maps[usize::from(map.number)].index;
         let (mut records, mut cursor, mut last) = (Vec::new(), cursor, None);
+        let log = Some(self.log.segments().without_files());
         while let Some(stretch) = index.stretch(cursor) {
             for row in stretch.rows {
                 // A cursor cannot point between two entries with one hash.
@@ -48,6 +51,7 @@ impl Store {
                 if records.len() >= limit.max(1) && here != last {
                     return Ok(Page {
                         records,
+                        log,
                         next: here,
                     });
                 }
@@ -64,6 +68,7 @@ impl Store {
         }
         Ok(Page {
             records,
+            log,
             next: None,
         })
     }
@@ -72,12 +77,17 @@ impl Store {
 impl Page {
     /// The entries, each verified as it is reached.
     pub fn entries(&self) -> impl Iterator<Item = Result<Scanned<'_>>> {
-        self.records
-            .iter()
-            .map(|pinned| match Record::read(pinned, pinned.position) {
-                Some(record) if record.header.kind == Kind::Put => Ok(Scanned { record, pinned }),
+        self.records.iter().map(
+            |pinned| match (Record::read(pinned, pinned.position), &self.log) {
+                (Some(record), _) if record.header.kind == Kind::Put => {
+                    Ok(Scanned { record, pinned })
+                }
+                (Some(record), Some(log)) if record.header.kind == Kind::Lost => {
+                    Err(log.lost(&record).into())
+                }
                 _ => Err(pinned.span.damage("an entry is unreadable").into()),
-            })
+            },
+        )
     }
 }
 

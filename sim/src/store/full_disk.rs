@@ -20,10 +20,8 @@ impl Simulation {
 
     fn endure_full_disk(&mut self) -> Step {
         self.write_until_refused()?;
-        if self.random.one_in(2) {
-            self.crash();
-            self.restart()?;
-            self.tally.note("start on a full disk");
+        for _ in 0..self.random.pick(&[0, 1, 8]) {
+            self.restart_on_full_disk()?;
         }
         let names = self.model.names();
         for &name in &names {
@@ -36,14 +34,30 @@ impl Simulation {
                 // A flush for each delete wastes the most room.
                 self.advance_flush()?;
                 self.finish_background()?;
+                if self.random.one_in(50) {
+                    self.restart_on_full_disk()?;
+                }
             }
         }
-        if !deletes_all {
+        if deletes_all {
+            // A crash may have undone some.
+            names
+                .iter()
+                .try_for_each(|&name| self.insist(|run| run.delete(name)))?;
+        } else {
             self.disk.set_capacity(u64::MAX);
         }
         self.rest()?;
         self.insist(|run| run.put(&[((0, 0), [7; 20].into())], Lifetime::OfMap))?;
         self.disk.set_capacity(u64::MAX);
+        self.rest()
+    }
+
+    /// Each start uses up a spare, and needs a rest to earn it back.
+    fn restart_on_full_disk(&mut self) -> Step {
+        self.crash();
+        self.restart()?;
+        self.tally.note("start on a full disk");
         self.rest()
     }
 

@@ -205,7 +205,14 @@ impl Simulation {
                 self.crash();
                 self.restart()?;
             }
-            Err(Interruption::Crashed) => self.restart()?,
+            Err(Interruption::Crashed) => {
+                self.restart()?;
+                // What one start trimmed must not be found by the next.
+                if self.script.is_none() && self.random.one_in(3) {
+                    self.crash();
+                    self.restart()?;
+                }
+            }
             other => other?,
         }
         Ok(())

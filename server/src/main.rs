@@ -1,1 +1,74 @@
-fn main() {}
+//! The `larder` command.
+
+mod admin;
+mod client;
+mod offline;
+mod serve;
+mod settings;
+mod text;
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::settings::Settings;
+
+/// A persistent map that speaks the protocols of Apache NiFi's cache and Redis.
+#[derive(Parser)]
+#[command(name = "larder", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a member
+    ///
+    /// A flag beats its LARDER_* variable, which beats the settings file.
+    Serve(Box<settings::Flags>),
+    #[command(flatten)]
+    Client(client::Command),
+    /// Verify a data directory that no member is using
+    Check {
+        /// The data directory
+        dir: PathBuf,
+    },
+    /// Copy what is readable in a damaged data directory to a new one, and list what is not
+    Salvage {
+        /// The damaged directory, which is not changed
+        dir: PathBuf,
+        /// An empty or new directory
+        new_dir: PathBuf,
+    },
+}
+
+/// Exits with 1 if the answer is no, and with 2 if there is no answer.
+fn main() -> ExitCode {
+    match run() {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        // Whoever was reading, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> anyhow::Result<bool> {
+    let parser = Cli::command().mut_subcommand("serve", settings::with_variables);
+    match Cli::from_arg_matches(&parser.clone().get_matches())?.command {
+        Command::Serve(flags) => serve::serve(Settings::gather(parser, &flags)?).map(|()| true),
+        Command::Client(command) => command.run(),
+        Command::Check { dir } => offline::check(&dir),
+        Command::Salvage { dir, new_dir } => offline::salvage(&dir, &new_dir),
+    }
+}
+
+fn is_broken_pipe(error: &std::io::Error) -> bool {
+    error.kind() == ErrorKind::BrokenPipe
+}

@@ -1,0 +1,128 @@
+//! The tasks that a member runs for itself: group commit, chores, and a tick.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use larder_engine::{Durability, Error, Flush, Store, Timestamp};
+use tokio::time::{Instant, sleep};
+
+use super::{Member, off_thread};
+
+const TICK: Duration = Duration::from_millis(50);
+/// How long a stop waits for clients to take the replies that they are owed.
+const STOP_GRACE: Duration = Duration::from_secs(3);
+/// A flush that is likely to be this small and this quick is not worth waking a thread for.
+const INLINE_FLUSH_BYTES_MAX: u64 = 1 << 20;
+const INLINE_FLUSH_TIME_MAX: Duration = Duration::from_millis(1);
+
+impl Member {
+    /// Runs the member until `stop` is ready or the disk fails, and then closes the store.
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let finished = Arc::new(AtomicBool::new(false));
+        let flusher = tokio::spawn(self.clone().flush_until(finished.clone()));
+        let tidier = tokio::spawn(self.clone().do_chores_until(finished.clone()));
+        tokio::select! {
+            biased;
+            () = stop => {}
+            () = self.tick_while(|| self.is_serving()) => {}
+        }
+
+        self.0.stopping.store(true, Ordering::SeqCst);
+        let stopping_since = Instant::now();
+        let owes_replies = || self.0.owed_replies.load(Ordering::SeqCst) > 0;
+        self.tick_while(|| owes_replies() && stopping_since.elapsed() < STOP_GRACE)
+            .await;
+
+        finished.store(true, Ordering::SeqCst);
+        self.0.flush_wanted.notify_one();
+        self.0.chore_wanted.notify_one();
+        flusher.await.expect("the flusher does not panic");
+        tidier.await.expect("chores do not panic");
+        if let Some(failure) = self.0.failure.get() {
+            return Err(failure.clone());
+        }
+        let member = self.clone();
+        off_thread(move || member.0.state.lock().store.close(Timestamp::now())).await
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        self.0.failure.get_or_init(|| error);
+        self.0.stopping.store(true, Ordering::SeqCst);
+        self.0.progress.notify_waiters();
+    }
+
+    /// Those who wait look at their deadlines when woken, so that none needs a timer of its own.
+    async fn tick_while(&self, goes_on: impl Fn() -> bool) {
+        while goes_on() {
+            sleep(TICK).await;
+            self.0.coldness.tick((self.0.options.major_faults)());
+            self.0.chore_wanted.notify_one();
+            self.0.progress.notify_waiters();
+        }
+    }
+
+    /// Group commit: whatever was written while one flush ran goes together in the next.
+    async fn flush_until(self, finished: Arc<AtomicBool>) {
+        let mut last_took = Duration::ZERO;
+        while !finished.load(Ordering::SeqCst) {
+            let flush = self.0.state.lock().store.begin_flush();
+            let Some(flush) = flush else {
+                self.0.flush_wanted.notified().await;
+                continue;
+            };
+            let timed = |flush: Flush| {
+                let started = Instant::now();
+                (flush.run(), started.elapsed())
+            };
+            let flushed;
+            (flushed, last_took) = match self.flushes_inline(&flush, last_took) {
+                true => timed(flush),
+                false => off_thread(move || timed(flush)).await,
+            };
+            let safe = {
+                let store = &mut self.0.state.lock().store;
+                store.finish_flush(flushed).map(|()| store.safe())
+            };
+            match safe {
+                Ok(safe) => self.0.safe.store(safe.0, Ordering::Release),
+                Err(error) => return self.fail(error),
+            }
+            self.0.progress.notify_waiters();
+            self.0.chore_wanted.notify_one();
+        }
+    }
+
+    /// Handing a flush to another thread costs a lone caller a third of a sync. Keeping it holds
+    /// up this thread's other connections, so a slow disk always gets a thread of its own.
+    fn flushes_inline(&self, flush: &Flush, last_took: Duration) -> bool {
+        let is_alone = self.0.owed_replies.load(Ordering::Relaxed) <= 1;
+        let is_quick =
+            flush.bytes() <= INLINE_FLUSH_BYTES_MAX && last_took <= INLINE_FLUSH_TIME_MAX;
+        is_quick && (is_alone || self.0.options.durability == Durability::Relaxed)
+    }
+
+    async fn do_chores_until(self, finished: Arc<AtomicBool>) {
+        while !finished.load(Ordering::SeqCst) {
+            let chore = self.with_store_then_flush(|store| store.next_chore(Timestamp::now()));
+            let Some(chore) = chore else {
+                self.0.chore_wanted.notified().await;
+                continue;
+            };
+            let done = off_thread(move || chore.run()).await;
+            if let Err(error) = self.with_store_then_flush(|store| store.finish_chore(done)) {
+                return self.fail(error);
+            }
+            self.0.progress.notify_waiters();
+        }
+    }
+
+    fn with_store_then_flush<T>(&self, call: impl FnOnce(&mut Store) -> T) -> T {
+        let store = &mut self.0.state.lock().store;
+        let result = call(store);
+        if store.needs_flush() {
+            self.0.flush_wanted.notify_one();
+        }
+        result
+    }
+}

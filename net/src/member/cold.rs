@@ -1,0 +1,117 @@
+//! Reading what may be on disk without making anyone else wait for it.
+//!
+//! Asking the kernel whether a page is in memory costs more than a whole read. So a member asks
+//! only while it has lately had to wait for the disk.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use bytes::Bytes;
+use larder_engine::{Error, LargeValue, Page, Span};
+
+use super::Member;
+use crate::op::{KeyPage, Op, Outcome, Outcomes, Refusal};
+
+/// How long a member stays wary after the last cold page.
+const COLD_TICKS: u32 = 50;
+/// Verifying more than this would hold up the thread's other connections.
+const INLINE_VALUE_BYTES_MAX: usize = 1 << 20;
+
+pub struct Coldness {
+    major_faults: AtomicU64,
+    ticks_left: AtomicU32,
+}
+
+impl Coldness {
+    pub fn new(major_faults: u64) -> Self {
+        Self {
+            major_faults: major_faults.into(),
+            ticks_left: 0.into(),
+        }
+    }
+
+    #[inline]
+    pub fn is_cold(&self) -> bool {
+        self.ticks_left.load(Ordering::Relaxed) > 0
+    }
+
+    pub fn tick(&self, major_faults: u64) {
+        if self.major_faults.swap(major_faults, Ordering::Relaxed) != major_faults {
+            self.note_cold_page();
+        } else if self.is_cold() {
+            self.ticks_left.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+
+    fn note_cold_page(&self) {
+        self.ticks_left.store(COLD_TICKS, Ordering::Relaxed);
+    }
+}
+
+/// Runs blocking work on a thread that serves no connections.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    #[cfg_attr(
+        madsim,
+        expect(deprecated, reason = "the simulator runs it as a task, as it should")
+    )]
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        // The runtime is going away, and takes this task with it.
+        Err(error) if error.is_cancelled() => std::future::pending().await,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+impl Member {
+    /// Reads and verifies a large value.
+    pub async fn load(&self, value: LargeValue) -> Result<Bytes, Refusal> {
+        if value.len() <= INLINE_VALUE_BYTES_MAX && value.span().is_resident() {
+            return Ok(value.load()?);
+        }
+        Ok(off_thread(move || value.load()).await?)
+    }
+
+    /// Brings the records that `ops` will look at into memory.
+    pub(super) async fn warm(&self, ops: &[Op<'_>]) {
+        let mut spans = Vec::new();
+        {
+            let store = &self.0.state.lock().store;
+            ops.iter()
+                .filter_map(Op::key)
+                .for_each(|key| store.spans_of(key, &mut spans));
+        }
+        spans.retain(|span| !span.is_resident());
+        if spans.is_empty() {
+            return;
+        }
+        self.0.coldness.note_cold_page();
+        if let Err(error) = off_thread(move || spans.iter().try_for_each(Span::load)).await {
+            // Touching the page would kill the process without a word.
+            self.fail(error);
+        }
+    }
+
+    pub(super) async fn read_pages(&self, outcomes: &mut Outcomes) {
+        for outcome in &mut outcomes.list {
+            let Outcome::Page(page) = outcome else {
+                continue;
+            };
+            let page = std::mem::take(page);
+            let keys = match self.0.coldness.is_cold() {
+                true => off_thread(move || keys_of(&page)).await,
+                false => keys_of(&page),
+            };
+            *outcome = keys.map_or_else(
+                |error| Outcome::Refused(Box::new(error.into())),
+                Outcome::Keys,
+            );
+        }
+    }
+}
+
+fn keys_of(page: &Page) -> Result<KeyPage, Error> {
+    let keys = page.entries().map(|entry| Ok(entry?.key().to_vec()));
+    Ok(KeyPage {
+        keys: keys.collect::<Result<_, Error>>()?,
+        next: page.next,
+    })
+}

@@ -1,0 +1,154 @@
+//! What every protocol asks of a member, and what it gets back.
+
+mod edit;
+mod float;
+mod outcome;
+
+use larder_engine::{Cursor, Key, Lifetime, Map, Revision, Timestamp, Value};
+
+pub use edit::{Edit, Edited, parse_integer};
+pub use float::Float;
+pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Refusal, Report, Seen};
+
+/// One request. It borrows its bytes from the connection's input, and has one [`Outcome`].
+#[derive(Debug, Clone)]
+pub enum Op<'a> {
+    Key(Key<'a>, Action<'a>),
+    Count(Map),
+    Clear(Map),
+    /// About `limit` keys, from `cursor` on.
+    Scan {
+        map: Map,
+        cursor: Cursor,
+        limit: usize,
+    },
+    Publish {
+        topic: &'a [u8],
+        payload: &'a [u8],
+    },
+    /// The next `len` ops happen at one moment, and survive a crash together. Groups may nest.
+    Group {
+        len: usize,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum Action<'a> {
+    /// Counts as a hit, and fetches the value.
+    Get,
+    /// Counts as a hit.
+    Touch,
+    /// Does not.
+    Peek,
+    /// Counts as a hit if the key is there and the condition fails.
+    Put {
+        value: Value<'a>,
+        when: Condition<'a>,
+        lifetime: Lifetime,
+        fetch: bool,
+    },
+    Delete {
+        when: Condition<'a>,
+        fetch: bool,
+    },
+    /// Changes when the entry ends. `None` is never, and a moment that has passed deletes it.
+    Expire {
+        at: Option<Timestamp>,
+        when: Condition<'a>,
+        fetch: bool,
+    },
+    /// Changes the value, and keeps the expiry.
+    Edit(Edit<'a>),
+    /// Gives another key this one's value and expiry.
+    Copy {
+        to: Key<'a>,
+        replace: bool,
+        keep_source: bool,
+    },
+    /// Starts a [`Watch`], which must later be [released](crate::Member::release).
+    Watch,
+    /// Unless the condition holds, the rest of the innermost group is skipped.
+    Require(Condition<'a>),
+}
+
+/// What must be true of a key for an action to apply.
+#[derive(Debug, Clone, Copy)]
+pub enum Condition<'a> {
+    Always,
+    Absent,
+    Present,
+    Revision(Revision),
+    /// Nothing has changed the key since.
+    Unchanged(Watch),
+    /// With `equal`, the key has this value; without, it has another or none.
+    Value {
+        bytes: &'a [u8],
+        equal: bool,
+    },
+    /// The same, by the XXH3 hash of the value.
+    Digest {
+        hash: u64,
+        equal: bool,
+    },
+    /// The key is there, and its expiry is within these bounds. Never is later than any moment.
+    Expires {
+        after: Option<Timestamp>,
+        before: Option<Timestamp>,
+        at_all: Option<bool>,
+    },
+}
+
+/// The state in which a key was watched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Watch {
+    pub(crate) revision: Option<Revision>,
+    /// A key that was absent and is absent again has no revision to show the writes between.
+    pub(crate) writes: u64,
+}
+
+impl<'a> Action<'a> {
+    /// A write with the map's lifetime, that does not fetch what it replaces.
+    pub fn put(value: &'a [u8], when: Condition<'a>) -> Self {
+        Self::Put {
+            value: value.into(),
+            when,
+            lifetime: Lifetime::OfMap,
+            fetch: false,
+        }
+    }
+
+    pub fn delete() -> Self {
+        Self::Delete {
+            when: Condition::Always,
+            fetch: false,
+        }
+    }
+
+    /// The same action, also fetching the value that was there.
+    pub fn fetching(mut self) -> Self {
+        if let Self::Put { fetch, .. } | Self::Delete { fetch, .. } | Self::Expire { fetch, .. } =
+            &mut self
+        {
+            *fetch = true;
+        }
+        self
+    }
+}
+
+impl<'a> Op<'a> {
+    #[inline]
+    pub(crate) fn key(&self) -> Option<&Key<'a>> {
+        match self {
+            Self::Key(key, _) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// How many ops this one stands for, itself included.
+    pub(crate) fn extent(&self) -> usize {
+        match self {
+            Self::Group { len } => 1 + len,
+            _ => 1,
+        }
+    }
+}

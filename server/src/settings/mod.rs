@@ -1,0 +1,169 @@
+//! A member's settings: a flag beats its `LARDER_*` variable, which beats the file.
+
+mod file;
+mod flags;
+pub mod values;
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::{ArgMatches, Command, FromArgMatches};
+use larder_engine::Options;
+use larder_net::nifi::Cache;
+use larder_net::redis::{DATABASES, RedisOptions};
+use tracing::level_filters::LevelFilter;
+
+use self::file::File;
+pub use self::flags::Flags;
+use self::flags::PortFlags;
+use self::values::Port;
+
+pub struct Settings {
+    /// `None` keeps everything in memory.
+    pub data: Option<PathBuf>,
+    pub store: Options,
+    pub value_bytes_max: usize,
+    pub redis: RedisOptions,
+    /// The ports that are on.
+    pub addresses: Vec<(Door, SocketAddr)>,
+    pub threads: usize,
+    pub log_level: LevelFilter,
+}
+
+/// What a port is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Door {
+    Nifi(Cache),
+    Redis,
+    Admin,
+}
+
+impl Door {
+    /// As in the ready line, and before `-port` in its flag.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nifi(cache) => cache.name(),
+            Self::Redis => "redis",
+            Self::Admin => "admin",
+        }
+    }
+
+    pub fn default_port(self, offset: u16) -> Result<u16> {
+        let base: u16 = match self {
+            Self::Nifi(Cache::Map) => 4557,
+            Self::Nifi(Cache::Set) => 4657,
+            Self::Redis => 6379,
+            Self::Admin => 8557,
+        };
+        let port = base.checked_add(offset);
+        port.with_context(|| {
+            format!("--port-offset takes port {base} past 65535; give a smaller one")
+        })
+    }
+}
+
+/// Lets a variable stand for each of a command's flags.
+pub fn with_variables(command: Command) -> Command {
+    command.mut_args(|flag| {
+        let variable = format!("LARDER_{}", flag.get_id().as_str().to_uppercase());
+        flag.env(variable).hide_env(true)
+    })
+}
+
+impl Settings {
+    /// Reads the file that `given` names, and then the command line again on top of it.
+    pub fn gather(parser: Command, given: &Flags) -> Result<Self> {
+        let file = given
+            .config
+            .as_deref()
+            .map(File::read)
+            .transpose()?
+            .unwrap_or_default();
+        let matches = parser
+            .mut_subcommand("serve", |serve| file.as_defaults(serve))
+            .get_matches();
+        let matches = matches
+            .subcommand_matches("serve")
+            .expect("the command is the same");
+        let flags = Flags::from_arg_matches(matches)?;
+
+        let data = data_directory(&flags, matches)?;
+        let redis = RedisOptions {
+            databases: flags.redis_db.into_iter().collect(),
+            in_memory: data.is_none(),
+        };
+        check_map_names(&file, &redis)?;
+        Ok(Self {
+            data,
+            store: Options {
+                durability: flags.durability,
+                map_defaults: (&flags.limits).into(),
+                maps: file.maps,
+                ..Options::default()
+            },
+            value_bytes_max: flags.max_value_bytes,
+            redis,
+            addresses: addresses(&flags.ports)?,
+            threads: flags
+                .threads
+                .unwrap_or(std::thread::available_parallelism().map_or(1, NonZero::get)),
+            log_level: flags.log_level,
+        })
+    }
+}
+
+fn data_directory(flags: &Flags, matches: &ArgMatches) -> Result<Option<PathBuf>> {
+    let Some(data) = flags.data.clone() else {
+        return Ok((!flags.in_memory).then(|| "./larder-data".into()));
+    };
+    let precedence = matches
+        .value_source("in_memory")
+        .cmp(&matches.value_source("data"));
+    if flags.in_memory && precedence.is_eq() {
+        bail!("--data and --in-memory contradict each other; keep one");
+    }
+    Ok((!flags.in_memory || precedence.is_lt()).then_some(data))
+}
+
+/// A limit under a mistyped name would quietly limit nothing.
+fn check_map_names(file: &File, redis: &RedisOptions) -> Result<()> {
+    let mut served: BTreeSet<_> = (0..DATABASES)
+        .map(|database| redis.map_name(database))
+        .collect();
+    served.extend([Cache::Map, Cache::Set].map(|cache| cache.name().into()));
+    if let Some(name) = file.maps.keys().find(|name| !served.contains(*name)) {
+        let served = Vec::from_iter(served).join(", ");
+        bail!(
+            "the settings file has limits for {name:?}, a map that no port serves; use one of {served}"
+        );
+    }
+    Ok(())
+}
+
+fn addresses(flags: &PortFlags) -> Result<Vec<(Door, SocketAddr)>> {
+    let mut addresses: Vec<(Door, SocketAddr)> = Vec::new();
+    for (door, port) in [
+        (Door::Nifi(Cache::Map), flags.nifi_port),
+        (Door::Nifi(Cache::Set), flags.nifi_set_port),
+        (Door::Redis, flags.redis_port),
+        (Door::Admin, flags.admin_port),
+    ] {
+        let port = match port {
+            Some(Port::Off) => continue,
+            Some(Port::Number(number)) => number,
+            None => door.default_port(flags.port_offset)?,
+        };
+        if let Some((other, _)) = addresses
+            .iter()
+            .find(|(_, taken)| port != 0 && taken.port() == port)
+        {
+            let (one, other) = (door.name(), other.name());
+            bail!("--{other}-port and --{one}-port are both {port}; change one, or set it to off");
+        }
+        addresses.push((door, SocketAddr::new(flags.bind, port)));
+    }
+    Ok(addresses)
+}

@@ -1,9 +1,12 @@
 //! The library as a program uses it, on a real directory.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
-use larder_engine::{Batch, Database, Error, Geometry, Options};
+use larder_engine::disk::Directory;
+use larder_engine::{Batch, Database, Error, Geometry, Options, check};
 
 fn open_small(path: &Path) -> Database {
     let geometry = Geometry::new(128 << 10, 4096).unwrap();
@@ -85,4 +88,49 @@ fn a_batch_with_one_bad_change_makes_none() {
     let refused = database.commit(Batch::new().put(map, "jam", "plum").put(map, long_key, ""));
     assert!(matches!(refused, Err(Error::TooLarge { .. })));
     assert_eq!(database.get(map, "jam").unwrap(), None);
+}
+
+#[test]
+fn a_real_file_that_is_missing_or_cut_short_is_harmless_or_named() {
+    let original = tempfile::tempdir().unwrap();
+    let mut database = open_small(original.path());
+    let map = database.map("jars").unwrap();
+    database.put(map, "jam", "plum".repeat(50_000)).unwrap();
+    database.put(map, "jam", "quince").unwrap();
+    let expected = contents(&mut database);
+    database.close().unwrap();
+
+    let entries = fs::read_dir(original.path()).unwrap();
+    let names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
+    for name in &names {
+        for kept_bytes in [None, Some(0), Some(5000)] {
+            let copy = tempfile::tempdir().unwrap();
+            for other in &names {
+                let bytes = fs::read(original.path().join(other)).unwrap();
+                if let Some(kept) = if other == name {
+                    kept_bytes
+                } else {
+                    Some(usize::MAX)
+                } {
+                    fs::write(copy.path().join(other), &bytes[..kept.min(bytes.len())]).unwrap();
+                }
+            }
+            let inspection = check(Arc::new(Directory::read_only(copy.path()).unwrap())).unwrap();
+            match Database::open(copy.path()) {
+                Ok(mut database) => assert_eq!(contents(&mut database), expected),
+                Err(error) => {
+                    assert!(
+                        error.to_string().contains(name.to_str().unwrap()),
+                        "{error}"
+                    );
+                    assert!(
+                        inspection
+                            .damage
+                            .iter()
+                            .any(|found| found.path.ends_with(name))
+                    );
+                }
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use memmap2::{Advice, MmapRaw};
+use memmap2::{Advice, MmapMut, MmapRaw};
 
 /// The kernel caps each request to read ahead, by default at this size.
 const READ_AHEAD_BYTES: usize = 128 << 10;
@@ -107,6 +107,20 @@ impl Mapping {
     /// The bytes of `range`, or none if the disk cannot read them.
     pub(crate) fn bytes_if_readable(&self, range: Range<usize>) -> &[u8] {
         self.load(range.clone()).map_or(&[], |()| self.bytes(range))
+    }
+
+    /// A copy in memory, with zeros for each page that the disk cannot read, and the offset of the
+    /// first such page.
+    pub(crate) fn rescue(&self) -> io::Result<(Self, Option<usize>)> {
+        let (mut copy, mut first_bad) = (MmapMut::map_anon(self.len)?, None);
+        let page_bytes = rustix::param::page_size();
+        for (start, page) in (0..).step_by(page_bytes).zip(copy.chunks_mut(page_bytes)) {
+            match self.bytes_if_readable(start..start + page_bytes) {
+                [] => first_bad = first_bad.or(Some(start)),
+                bytes => page.copy_from_slice(bytes),
+            }
+        }
+        Ok((Self::new(Arc::new(copy.into()), self.len), first_bad))
     }
 
     fn has_unreadable(&self, range: &Range<usize>) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Mode, tail};
-use crate::disk::Volume;
+use crate::disk::{Mapping, Volume};
 use crate::error::{Error, Result};
 use crate::format::manifest::{self, Copies, Manifest};
 use crate::format::page::PAGE_BYTES;
@@ -135,9 +135,9 @@ impl Surveyor<'_> {
     }
 
     /// Takes the log to be the highest segment and all that lead up to it without a break.
-    fn guess_manifest(&self) -> Result<Option<Manifest>> {
+    fn guess_manifest(&mut self) -> Result<Option<Manifest>> {
         let mut chain: Vec<SegmentHeader> = Vec::new();
-        for &number in self.numbers.iter().rev() {
+        for number in self.numbers.clone().into_iter().rev() {
             let expected = chain.last().map(|later| {
                 let end = later
                     .follows
@@ -204,7 +204,8 @@ impl Surveyor<'_> {
     fn add_tail(&mut self, manifest: &Manifest, segments: &mut Segments) -> Result<(u64, Start)> {
         let first = manifest.synced.div_ceil(manifest.geometry.segment_bytes());
         let mut found = Vec::new();
-        for &number in self.numbers.range(first..first + NUMBERS_APART_MAX) {
+        let numbers = self.numbers.range(first..first + NUMBERS_APART_MAX);
+        for number in numbers.copied().collect::<Vec<_>>() {
             found.push((number, self.examine(number, true)?));
         }
         // Above the spares there may be a torn one, or the segment of a start that did not finish.
@@ -245,18 +246,23 @@ impl Surveyor<'_> {
     }
 
     /// `unsettled` says that the last process may have been writing to the file.
-    fn examine(&self, number: u64, unsettled: bool) -> Result<Examined> {
+    fn examine(&mut self, number: u64, unsettled: bool) -> Result<Examined> {
         if !self.numbers.contains(&number) {
             return Ok(Examined {
                 segment: None,
                 header: Err("the file is missing"),
             });
         }
-        let file = self.volume.open(&segment::file_name(number))?;
+        let name = segment::file_name(number);
+        let file = self.volume.open(&name)?;
         if unsettled && self.mode.is_open() {
             file.settle()?;
         }
-        let segment = Segment::new(self.volume, number, file.map()?);
+        let mut mapping = file.map()?;
+        if !self.mode.is_open() && mapping.load(0..mapping.len()).is_err() {
+            mapping = self.rescue(&name, &mapping)?;
+        }
+        let segment = Segment::new(self.volume, number, mapping);
         segment.load(0..PAGE_BYTES)?;
         let header = match SegmentHeader::decode(segment.mapping.bytes(0..PAGE_BYTES)) {
             None => Err("its header is unreadable"),
@@ -272,6 +278,19 @@ impl Surveyor<'_> {
             segment: Some(segment),
             header,
         })
+    }
+
+    /// Lets an inspection read around bad sectors, as it does around other damage.
+    fn rescue(&mut self, name: &str, mapping: &Mapping) -> Result<Mapping> {
+        let failed = |error| Error::io("read", self.volume.path_of(name), error);
+        let (copy, first_bad) = mapping.rescue().map_err(failed)?;
+        if let Some(offset) = first_bad {
+            self.mode.report(
+                self.volume
+                    .damage(name, offset as u64, "the disk cannot read it"),
+            )?;
+        }
+        Ok(copy)
     }
 
     fn report(&mut self, number: u64, problem: &str) -> Result<()> {

@@ -29,6 +29,7 @@ impl Simulation {
     pub(super) fn call(&mut self) -> Step {
         let name = self.any_name();
         match self.random.below(200) {
+            draw if self.setup.values == Values::Aligned && draw < 54 => self.put_any(&[name; 3]),
             0 => self.clear(name.0),
             1..4 => self.scan_and_judge(name.0),
             4..24 => {
@@ -44,7 +45,12 @@ impl Simulation {
     pub(super) fn any_name(&mut self) -> Name {
         // The lower of two, so that some keys are cold and compaction has to move them.
         let [one, other] = [(); 2].map(|()| self.random.below(self.setup.keys_per_map));
-        (self.random.below(MAPS.len()), one.min(other))
+        let maps = if self.setup.values == Values::Aligned {
+            LIMITED
+        } else {
+            MAPS.len()
+        };
+        (self.random.below(maps), one.min(other))
     }
 
     pub(super) fn get(&mut self, name: Name) -> Step {

@@ -29,7 +29,8 @@ pub enum Values {
     UpTo(usize),
     /// Mostly small, with a few that span segments and have checksums of their own.
     SomeLarge,
-    /// Records fill whole blocks, so that stale ones line up with new ones.
+    /// Records fill whole blocks, so that stale ones line up with new ones. Nothing is removed,
+    /// since a tombstone would break the line.
     Aligned,
 }
 

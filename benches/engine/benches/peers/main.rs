@@ -17,6 +17,8 @@ use side::{Fjall, Larder, Redb, RocksDb, Side};
 
 const BATCH_SIZES: [u64; 3] = [1, 100, 1000];
 const LOAD_BATCH_WRITES: u64 = 10_000;
+/// Reading one key in this many still touches every block.
+const CACHE_FILLING_STRIDE: usize = 8;
 const SAMPLES: usize = 10;
 const WARM_UP: Duration = Duration::from_millis(300);
 const MEASUREMENT: Duration = Duration::from_secs(2);
@@ -73,7 +75,7 @@ impl Run {
 
         write(&mut side, 0..keys, LOAD_BATCH_WRITES)?;
         side.settle()?;
-        read(&mut side, 0..keys)?;
+        read(&mut side, (0..keys).step_by(CACHE_FILLING_STRIDE))?;
         let mut next_draw = 0;
         self.time("Point reads", name, 1, |reads| {
             let draws = take(&mut next_draw, reads);
@@ -81,9 +83,8 @@ impl Run {
         });
 
         let mut next_write = keys;
-        if S::COMPACTS {
-            write(&mut side, take(&mut next_write, keys), LOAD_BATCH_WRITES)?;
-        }
+        let warm_up = take(&mut next_write, keys.min(S::WARM_UP_WRITES_MAX));
+        write(&mut side, warm_up, LOAD_BATCH_WRITES)?;
         // Largest first, so that the backlog of that bulk falls on the work most like it.
         for size in BATCH_SIZES.into_iter().rev() {
             self.time(

@@ -27,6 +27,9 @@ impl Larder {
 }
 
 impl Side for Larder {
+    /// Its compaction waits for a share of the log to be dead, however large that is.
+    const WARM_UP_WRITES_MAX: u64 = u64::MAX;
+
     fn commit(&mut self, pairs: impl Iterator<Item = (Key, Value)>) -> Result<()> {
         self.batch.clear();
         for (key, value) in pairs {

@@ -14,8 +14,9 @@ pub use self::redb::Redb;
 pub use self::rocksdb::RocksDb;
 
 pub trait Side {
-    /// Whether overwrites leave work for later, so that the first ones are unfairly cheap.
-    const COMPACTS: bool = true;
+    /// Early overwrites leave their compaction for later, so some go untimed: as many as there
+    /// are keys, up to this. The default fills enough memtables for an LSM tree to compact.
+    const WARM_UP_WRITES_MAX: u64 = 3_000_000;
 
     /// Writes a batch atomically, and syncs it.
     fn commit(&mut self, pairs: impl Iterator<Item = (Key, Value)>) -> Result<()>;

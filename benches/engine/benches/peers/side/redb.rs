@@ -22,7 +22,8 @@ impl Redb {
 }
 
 impl Side for Redb {
-    const COMPACTS: bool = false;
+    /// A B-tree leaves nothing for later.
+    const WARM_UP_WRITES_MAX: u64 = 0;
 
     fn commit(&mut self, pairs: impl Iterator<Item = (Key, Value)>) -> Result<()> {
         // By default a commit is durable, with one sync.

@@ -23,7 +23,8 @@ const PACE: u64 = 4;
 /// How far writers may get ahead of that pace.
 const GRACE_SEGMENTS: u64 = 2;
 const STEP_BYTES_MAX: u64 = 512 << 10;
-/// Steps wait for the flushes, so that no batch grows slow.
+/// Steps wait for the flushes, so that no batch grows slow. Nor do they get more than a segment
+/// ahead, since copies free nothing until they are synced.
 const UNWRITTEN_BYTES_MAX: u64 = 1 << 20;
 /// How many records ahead the index is prefetched.
 const PREFETCH_DISTANCE: usize = 16;
@@ -134,8 +135,9 @@ impl Reading {
 impl Store {
     pub(super) fn plan_compaction(&mut self) -> Option<Reading> {
         let compaction = &self.chores.compaction;
+        let unwritten_bytes_max = UNWRITTEN_BYTES_MAX.min(self.log.geometry().segment_bytes());
         let ready = compaction.cursor < self.log.written()
-            && self.log.end() - self.log.written() < UNWRITTEN_BYTES_MAX
+            && self.log.end() - self.log.written() < unwritten_bytes_max
             && self.log.room() >= compaction.blocked_by_bytes;
         (ready && self.compaction_is_due()).then(|| Reading {
             segments: self.log.segments().clone(),

@@ -224,7 +224,9 @@ impl Surveyor<'_> {
         let hole = (first..)
             .zip(&found)
             .find(|(due, (number, file))| due != number || !is_spare(file));
-        let hole = hole.map(|(due, _)| due);
+        let hole = hole
+            .map(|(due, _)| due)
+            .filter(|_| !planted!(ReuseTrimmedSegment));
         found
             .into_iter()
             .filter_map(|(_, file)| file.segment)

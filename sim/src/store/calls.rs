@@ -29,7 +29,7 @@ impl Simulation {
     pub(super) fn call(&mut self) -> Step {
         let name = self.any_name();
         match self.random.below(200) {
-            draw if self.setup.values == Values::Aligned && draw < 54 => self.put_any(&[name; 3]),
+            draw if self.setup.values == Values::Aligned && draw < 54 => self.put_any(&[name; 12]),
             0 => self.clear(name.0),
             1..4 => self.scan_and_judge(name.0),
             4..24 => {

@@ -184,7 +184,7 @@ impl Simulation {
             2 if self.tally.count("write refused on a full disk") == 0 => self.fill_disk()?,
             2..6 => {
                 self.crash();
-                self.restart()?;
+                self.recover_from_crash()?;
             }
             6..10 => self
                 .disk
@@ -205,15 +205,18 @@ impl Simulation {
                 self.crash();
                 self.restart()?;
             }
-            Err(Interruption::Crashed) => {
-                self.restart()?;
-                // What one start trimmed must not be found by the next.
-                if self.script.is_none() && self.random.one_in(3) {
-                    self.crash();
-                    self.restart()?;
-                }
-            }
+            Err(Interruption::Crashed) => self.recover_from_crash()?,
             other => other?,
+        }
+        Ok(())
+    }
+
+    /// What one start has trimmed must not be found by the next.
+    fn recover_from_crash(&mut self) -> Step {
+        self.restart()?;
+        if self.script.is_none() && self.random.one_in(2) {
+            self.crash();
+            self.restart()?;
         }
         Ok(())
     }

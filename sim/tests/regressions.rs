@@ -1,4 +1,4 @@
-//! Starts that once went wrong.
+//! Bugs that the engine has had.
 
 #![cfg(not(madsim))]
 
@@ -29,6 +29,20 @@ fn a_full_disk_starts_though_a_power_cut_brings_back_an_empty_segment() {
         assert!(Pantry::open(&image).unwrap().holds("jar 0", "plum"));
     }
     assert!(stubs > 0);
+}
+
+#[test]
+fn compaction_does_not_run_far_ahead_of_a_slow_flush() {
+    let mut pantry = Pantry::new();
+    for number in 0..100 {
+        pantry.put(&format!("jar {number}"), &"~".repeat(400));
+    }
+    pantry.rest();
+    (50..100).for_each(|number| pantry.delete(&format!("jar {number}")));
+    pantry.flush();
+    let before = pantry.store.usage().log_bytes;
+    pantry.do_chores_without_flushing();
+    assert!(pantry.store.usage().log_bytes <= before + 3 * pantry::SEGMENT_BYTES as u64);
 }
 
 #[test]

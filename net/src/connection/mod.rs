@@ -22,8 +22,8 @@ const BATCHES_PER_TURN: u32 = 16;
 const OUTPUT_BYTES_MAX: usize = 256 << 10;
 const PAGE_KEYS: usize = 1024;
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
@@ -151,7 +151,7 @@ impl<S: Stream> Connection<S> {
     }
 
     /// The bytes that an op fetched.
-    pub async fn value(&self, op: usize) -> Result<Option<Bytes>, Refusal> {
+    pub async fn value(&mut self, op: usize) -> Result<Option<Bytes>, Refusal> {
         Ok(match &self.outcomes.list[op].report()?.value {
             Some(Fetched::Copied(range)) => {
                 Some(Bytes::copy_from_slice(self.outcomes.copied(range)))

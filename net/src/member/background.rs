@@ -13,7 +13,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 /// A flush that is likely to be this small and this quick is not worth waking a thread for.
-const INLINE_FLUSH_BYTES_MAX: u64 = 1 << 20;
+const INLINE_FLUSH_BYTES_MAX: u64 = if cfg!(madsim) { 128 } else { 1 << 20 };
 const INLINE_FLUSH_TIME_MAX: Duration = Duration::from_millis(1);
 
 impl Member {

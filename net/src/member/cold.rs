@@ -49,6 +49,9 @@ impl Coldness {
 
 /// Runs blocking work on a thread that serves no connections.
 pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // A simulated disk takes no time, which would leave none for anything to happen meanwhile.
+    #[cfg(madsim)]
+    tokio::time::sleep(std::time::Duration::from_millis(4)).await;
     #[cfg_attr(
         madsim,
         expect(deprecated, reason = "the simulator runs it as a task, as it should")

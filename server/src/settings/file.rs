@@ -156,11 +156,16 @@ fn normalised(table: Table, normalise: fn(&str) -> String) -> Result<Table> {
     let mut result = Table::new();
     for (key, value) in table {
         let name = normalise(&key);
-        ensure!(
-            !result.contains_key(&name),
-            "{name:?} is set twice; remove one"
-        );
-        result.insert(name, value);
+        match (result.get_mut(&name), value) {
+            (None, value) => _ = result.insert(name, value),
+            // Such as [maps.one] and [Maps.other].
+            (Some(Value::Table(earlier)), Value::Table(more))
+                if !more.keys().any(|key| earlier.contains_key(key)) =>
+            {
+                earlier.extend(more);
+            }
+            _ => bail!("{name:?} is set twice; remove one"),
+        }
     }
     Ok(result)
 }

@@ -3,7 +3,16 @@
 /// Matching takes at worst the product of the two lengths, so patterns are kept short.
 pub const PATTERN_BYTES_MAX: usize = 1024;
 
+/// In KEYS and SCAN, a lone star stands for every key, the empty one too.
+pub fn selects_key(pattern: &[u8], key: &[u8]) -> bool {
+    pattern == b"*" || matches(pattern, key)
+}
+
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
+    // As in Redis, not even a star matches the empty name.
+    if text.is_empty() {
+        return pattern.is_empty();
+    }
     // Only the latest star ever needs to take more, so there is no recursion.
     let mut after_star: Option<(&[u8], &[u8])> = None;
     while let [byte, rest_of_text @ ..] = text {

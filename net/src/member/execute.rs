@@ -10,7 +10,7 @@ use super::MemberOptions;
 use super::group::Cost;
 use super::watches::Watches;
 use crate::op::{
-    Action, Condition, Edit, Fetched, Op, Outcome, Outcomes, Refusal, Report, Seen, Watch,
+    Action, Condition, Edit, Fetched, Op, Outcome, Outcomes, Refusal, Report, Seen, Step, Watch,
 };
 use crate::topic::{TOPIC_BYTES_MAX, Topics};
 
@@ -192,7 +192,7 @@ impl Execution<'_> {
                 report.applied = self.holds(when, &key, &entry)?;
                 if report.applied {
                     entry.put(value, *lifetime)?;
-                    self.watches.note_write(&key);
+                    self.note_write(&key, *lifetime);
                 } else {
                     entry.hit();
                 }
@@ -220,6 +220,7 @@ impl Execution<'_> {
                 }
             }
             Action::Edit(edit) => return self.edit(entry, &key, edit),
+            Action::Step(step) => return self.step(entry, &key, step),
             Action::Watch => {
                 let revision = report.found.map(|found| found.revision);
                 return Ok(Outcome::Watching(Watch {
@@ -229,6 +230,14 @@ impl Execution<'_> {
             }
         }
         Ok(Outcome::Key(report))
+    }
+
+    /// A write that has already expired leaves an absent key as it was.
+    #[inline]
+    fn note_write(&mut self, key: &Key, lifetime: Lifetime) {
+        if !matches!(lifetime, Lifetime::Until(at) if at <= self.now) {
+            self.watches.note_write(key);
+        }
     }
 
     #[inline]
@@ -315,13 +324,29 @@ impl Execution<'_> {
         Ok(true)
     }
 
+    fn step(&mut self, entry: Entry, key: &Key, step: &Step) -> Result<Outcome, Halt> {
+        let old_bytes = entry.found().map_or(0, |found| found.value_bytes);
+        step.unbounded().check_length(old_bytes)?;
+        let stepped = step.apply(entry.value().map(Value::into_bytes).transpose()?.as_deref())?;
+        if stepped.applied {
+            let lifetime = step
+                .expiry
+                .lifetime(entry.found().map(|found| found.expiry));
+            entry.put(&Value::Small(stepped.value.to_bytes().into()), lifetime)?;
+            self.note_write(key, lifetime);
+        }
+        Ok(Outcome::Stepped(Box::new(stepped)))
+    }
+
     fn edit(&mut self, entry: Entry, key: &Key, edit: &Edit) -> Result<Outcome, Halt> {
         let revision = entry.found().map(|found| found.revision);
         let old_bytes = entry.found().map_or(0, |found| found.value_bytes);
         edit.check_length(old_bytes)?;
         let new_bytes = edit.result_bytes_max(old_bytes);
-        if matches!(edit, Edit::Append(_) | Edit::Overwrite { .. }) {
-            Refusal::check_size("a value", new_bytes, self.options.value_bytes_max)?;
+        if matches!(edit, Edit::Append(_) | Edit::Overwrite { .. })
+            && new_bytes > self.options.value_bytes_max
+        {
+            return Err(Refusal::GrownTooLong.into());
         }
 
         let (value, number) = match self.prepared.take() {

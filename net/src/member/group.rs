@@ -6,7 +6,7 @@ use larder_engine::{Error, Intent, Key, Store, Timestamp};
 
 use super::MemberOptions;
 use super::execute::Halt;
-use crate::op::{Action, Op, Refusal};
+use crate::op::{Action, Edit, Op, Refusal};
 
 pub struct Cost {
     /// `None` if the group only reads.
@@ -29,7 +29,7 @@ impl Cost {
                 op,
                 Op::Key(
                     _,
-                    Action::Edit(_) | Action::Expire { .. } | Action::Copy { .. }
+                    Action::Edit(_) | Action::Step(_) | Action::Expire { .. } | Action::Copy { .. }
                 )
             )
         });
@@ -61,6 +61,13 @@ impl Cost {
                 }
                 Action::Expire { .. } => (key, size_of(key, &sizes, store, now)?),
                 Action::Copy { to, .. } => (to, size_of(key, &sizes, store, now)?),
+                Action::Step(step) => (key, step.unbounded().result_bytes_max(0)),
+                // It will be refused, whatever the key holds.
+                Action::Edit(edit @ Edit::Overwrite { .. })
+                    if edit.result_bytes_max(0) > options.value_bytes_max =>
+                {
+                    continue;
+                }
                 Action::Edit(edit) => {
                     let old_bytes = size_of(key, &sizes, store, now)?;
                     (

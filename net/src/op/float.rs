@@ -9,7 +9,7 @@ use rustc_apfloat::{Float as _, Round, Status};
 const DECIMALS: u32 = 17;
 const LIMB: u64 = 1_000_000_000;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub struct Float(X87DoubleExtended);
 
 impl Float {
@@ -23,7 +23,12 @@ impl Float {
         let mut text = text.to_ascii_lowercase();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
         if unsigned == "inf" || unsigned == "infinity" {
-            return Some(Self(X87DoubleExtended::INFINITY));
+            let infinity = Self(X87DoubleExtended::INFINITY);
+            return Some(if text.starts_with('-') {
+                infinity.negated()
+            } else {
+                infinity
+            });
         }
         let digits = unsigned.strip_prefix("0x");
         let first_digit = digits.unwrap_or(unsigned).trim_start_matches('.');
@@ -40,6 +45,22 @@ impl Float {
         let parsed = X87DoubleExtended::from_str_r(&text, Round::NearestTiesToEven).ok()?;
         let vanished = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
         (parsed.value.is_finite() && !vanished).then_some(Self(parsed.value))
+    }
+
+    pub fn greatest() -> Self {
+        Self(X87DoubleExtended::largest())
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
+    pub fn negated(self) -> Self {
+        Self(-self.0)
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        self.plus(other.negated())
     }
 
     pub fn plus(self, other: Self) -> Self {

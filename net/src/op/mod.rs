@@ -3,12 +3,14 @@
 mod edit;
 mod float;
 mod outcome;
+mod step;
 
 use larder_engine::{Cursor, Key, Lifetime, Map, Revision, Timestamp, Value};
 
 pub use edit::{Edit, Edited, parse_integer};
 pub use float::Float;
 pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Refusal, Report, Seen};
+pub use step::{Addition, Bounded, NewExpiry, Number, Step, Stepped};
 
 /// One request. It borrows its bytes from the connection's input, and has one [`Outcome`].
 #[derive(Debug, Clone)]
@@ -59,6 +61,8 @@ pub enum Action<'a> {
     },
     /// Changes the value, and keeps the expiry.
     Edit(Edit<'a>),
+    /// Boxed, to keep every other op small.
+    Step(Box<Step>),
     /// Gives another key this one's value and expiry.
     Copy {
         to: Key<'a>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use larder_engine::{Cursor, Found, LargeValue, Page, Position, Revision, Timestamp, Value};
 
-use super::Watch;
+use super::{Stepped, Watch};
 
 /// The outcomes of some ops, in their order. Kept by a connection and reused, so that a request
 /// costs no allocation.
@@ -21,6 +21,7 @@ pub struct Outcomes {
 pub enum Outcome {
     Key(Report),
     Number(i64),
+    Stepped(Box<Stepped>),
     Watching(Watch),
     /// Still pinned. The member turns it into `Keys` after letting go of its lock.
     Page(Page),
@@ -79,6 +80,14 @@ pub enum Refusal {
     NotAFloat,
     #[error("increment would produce NaN or Infinity")]
     NotFinite,
+    #[error("value cannot be Infinity")]
+    Infinite,
+    #[error("applied increment would overflow")]
+    ChangeOverflows,
+    #[error("applied increment would be Infinity")]
+    ChangeNotFinite,
+    #[error("string exceeds maximum allowed size (proto-max-bulk-len)")]
+    GrownTooLong,
 }
 
 impl Refusal {
@@ -124,6 +133,13 @@ impl Outcome {
     pub fn number(&self) -> Result<i64, Refusal> {
         match self {
             Self::Number(number) => Ok(*number),
+            other => Err(other.expect_refusal()),
+        }
+    }
+
+    pub fn stepped(&self) -> Result<&Stepped, Refusal> {
+        match self {
+            Self::Stepped(stepped) => Ok(stepped),
             other => Err(other.expect_refusal()),
         }
     }

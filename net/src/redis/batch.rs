@@ -50,7 +50,7 @@ impl<'a> Batch<'a> {
             Err(error) => return self.reject(session, name, error),
         };
         if session.is_only_listening() && !command.suits_listeners() {
-            return self.reject(session, name, command.unsuited_to_listeners());
+            return self.reject(session, name, command.unsuited_to_listeners(arguments));
         }
         if let Some(transaction) = session.transaction.as_mut().filter(|_| command.is_queued()) {
             return match transaction.queue(command, arguments) {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use larder_engine::Error as StoreError;
+use memchr::memchr;
 
 use crate::op::Refusal;
 
@@ -18,6 +19,8 @@ pub enum Frame {
     Simple(&'static str),
     Error(Error),
     Integer(i64),
+    /// In plain decimals.
+    Double(String),
     Bulk(Vec<u8>),
     /// For people to read.
     Text(String),
@@ -31,7 +34,7 @@ pub enum Frame {
 }
 
 /// An error reply, from its code on. Clients branch on Redis's wording, so that is kept.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error(pub Cow<'static, [u8]>);
 
 impl Error {
@@ -42,15 +45,33 @@ impl Error {
         Self(Cow::Borrowed(text.as_bytes()))
     }
 
-    /// Quotes the start of something that the client sent.
+    /// Quotes something that the client sent.
     pub fn quoting(before: &str, sent: &[u8], after: &str) -> Self {
-        let sent = &sent[..sent.len().min(128)];
-        Self([before.as_bytes(), sent, after.as_bytes()].concat().into())
+        let mut text = [
+            before.as_bytes(),
+            quotable(sent, usize::MAX),
+            after.as_bytes(),
+        ]
+        .concat();
+        while text.pop_if(|byte| END.contains(byte)).is_some() {}
+        Self(text.into())
+    }
+
+    pub fn quoting_start(before: &str, sent: &[u8], after: &str) -> Self {
+        Self::quoting(before, quotable(sent, QUOTED_BYTES_MAX), after)
     }
 
     pub fn arity(command: &str) -> Self {
         format!("ERR wrong number of arguments for '{command}' command").into()
     }
+}
+
+pub const QUOTED_BYTES_MAX: usize = 128;
+
+/// Stops at a zero byte, as Redis does, since clients in C would lose the rest of the error.
+pub fn quotable(sent: &[u8], bytes_max: usize) -> &[u8] {
+    let start = &sent[..sent.len().min(bytes_max)];
+    &start[..memchr(0, start).unwrap_or(start.len())]
 }
 
 impl From<String> for Error {
@@ -125,12 +146,13 @@ impl Frame {
                 out.extend_from_slice(END);
             }
             Self::Integer(number) => put_line(out, b':', *number),
+            Self::Double(text) if is_resp3 => out.extend([b",", text.as_bytes(), END].concat()),
             Self::Bulk(bytes) => put_bulk(out, bytes),
             Self::Text(text) if is_resp3 => {
                 put_header(out, b'=', "txt:".len() + text.len());
                 out.extend([b"txt:", text.as_bytes(), END].concat());
             }
-            Self::Text(text) => put_bulk(out, text.as_bytes()),
+            Self::Text(text) | Self::Double(text) => put_bulk(out, text.as_bytes()),
             Self::Null | Self::NullArray if is_resp3 => out.extend_from_slice(b"_\r\n"),
             Self::Null => out.extend_from_slice(b"$-1\r\n"),
             Self::NullArray => out.extend_from_slice(b"*-1\r\n"),

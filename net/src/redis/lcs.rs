@@ -5,8 +5,8 @@ use bytes::Bytes;
 use super::frame::{Error, Frame};
 use crate::member::off_thread;
 
-/// The work and the memory are the product of the two lengths.
-const CELLS_MAX: usize = 16 << 20;
+/// The table has a cell for each pair of bytes. Redis charges this much for one.
+const CELL_BYTES: usize = 4;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Lcs {
@@ -23,10 +23,16 @@ struct Run {
 }
 
 impl Lcs {
-    pub async fn reply(self, first: Bytes, second: Bytes) -> Result<Frame, Error> {
-        if (first.len() + 1).saturating_mul(second.len() + 1) > CELLS_MAX {
-            let problem = format!("the lengths of the values multiply to over {CELLS_MAX}");
-            return Err(format!("ERR String too long for LCS: {problem}").into());
+    pub async fn reply(
+        self,
+        first: Bytes,
+        second: Bytes,
+        table_bytes_max: usize,
+    ) -> Result<Frame, Error> {
+        if (first.len() + 1).saturating_mul(second.len() + 1) > table_bytes_max / CELL_BYTES {
+            return Err(Error::fixed(
+                "ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len",
+            ));
         }
         Ok(off_thread(move || self.describe(&runs(&first, &second), &first)).await)
     }
@@ -64,7 +70,7 @@ impl Lcs {
 fn runs(first: &[u8], second: &[u8]) -> Vec<Run> {
     // The cell at (row, column) is the answer's length for that many bytes of each value.
     let width = second.len() + 1;
-    let mut cells = vec![0_u16; (first.len() + 1) * width];
+    let mut cells = vec![0_u32; (first.len() + 1) * width];
     for (row, one) in (1..).zip(first) {
         for (cell, other) in (row * width + 1..).zip(second) {
             cells[cell] = match one == other {

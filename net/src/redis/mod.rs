@@ -91,8 +91,9 @@ impl Redis {
 }
 
 struct Conversation<'r, S> {
-    connection: Connection<S>,
+    /// Dropped first, so that a client that sees the connection close is no longer subscribed.
     session: Session<'r>,
+    connection: Connection<S>,
 }
 
 /// What ended a batch.
@@ -134,11 +135,17 @@ impl<S: Stream> Conversation<'_, S> {
         input: &mut &[u8],
     ) -> Result<bool, Hangup> {
         let (mut batch, mut arguments) = (Batch::expecting(input.len()), Vec::new());
+        // A subscriber hears each message before the reply to any later command.
+        let mut requests_max = BATCH_REQUESTS_MAX;
+        if self.session.subscriptions.count() > 0 {
+            Box::pin(self.deliver_messages()).await?;
+            requests_max = 1;
+        }
         let ending = loop {
             match decoder.next(input, &mut arguments) {
                 Ok(Request::Array) => match batch.add(&mut self.session, &arguments) {
                     Some(alone) => break Ending::Alone(alone),
-                    None if batch.len() == BATCH_REQUESTS_MAX => break Ending::Full,
+                    None if batch.len() == requests_max => break Ending::Full,
                     None => {}
                 },
                 Ok(Request::Inline(words)) => break Ending::Inline(words),
@@ -192,6 +199,10 @@ impl<S: Stream> Conversation<'_, S> {
             Alone::Keys => self.keys(arguments[0]).await,
             Alone::Subscribe(by) => self.subscribe(by, arguments),
             Alone::Unsubscribe(by) => self.unsubscribe(by, arguments).await?,
+            Alone::Reset => {
+                self.session.reset();
+                self.reply(Frame::Simple("RESET"));
+            }
             Alone::Quit => {
                 self.reply(Frame::OK);
                 return self.connection.send().await.and(Err(Hangup::Left));
@@ -216,7 +227,10 @@ impl<S: Stream> Conversation<'_, S> {
                 Ok(None) => break,
                 Err(refusal) => return self.reply(Frame::Error(refusal.into())),
             };
-            for key in keys.iter().filter(|key| crate::glob::matches(pattern, key)) {
+            for key in keys
+                .iter()
+                .filter(|key| crate::glob::selects_key(pattern, key))
+            {
                 frame::put_bulk(&mut bulks, key);
                 count += 1;
             }

@@ -10,7 +10,7 @@ use super::frame::{END, Error, Frame, Version, put_bulk, put_header};
 use super::lcs::Lcs;
 use crate::connection::{Connection, Hangup, Stream};
 use crate::glob;
-use crate::op::{Fetched, Outcome, Report};
+use crate::op::{Fetched, Number, Outcome, Report};
 
 /// How to reply. Where a command's ops open with a group, the plan concerns those inside it.
 pub enum Plan<'a> {
@@ -22,6 +22,9 @@ pub enum Plan<'a> {
     /// 1 if the group ran, 0 if a requirement failed.
     Ran,
     Number,
+    Stepped,
+    /// Redis finds some faults only once it has found the key.
+    ErrorIfFound(Box<(Error, Frame)>),
     CountApplied,
     CountFound,
     Value,
@@ -126,7 +129,7 @@ async fn put_value<S: Stream>(
 
 /// Replies that are computed from whole values.
 async fn of_values<S: Stream>(
-    connection: &Connection<S>,
+    connection: &mut Connection<S>,
     plan: Plan<'_>,
     ops: Range<usize>,
 ) -> Result<Frame, Error> {
@@ -140,8 +143,13 @@ async fn of_values<S: Stream>(
         }
         Plan::Lcs(lcs) => {
             let first = connection.value(ops.end - 2).await?;
-            lcs.reply(first.unwrap_or_default(), value.unwrap_or_default())
-                .await?
+            let value_bytes_max = connection.member.options().value_bytes_max;
+            lcs.reply(
+                first.unwrap_or_default(),
+                value.unwrap_or_default(),
+                value_bytes_max,
+            )
+            .await?
         }
         _ => unreachable!("the plan needs no value"),
     })
@@ -168,6 +176,18 @@ fn of_outcomes(plan: Plan, outcomes: &[Outcome]) -> Result<Frame, Error> {
         Plan::OkIfApplied => Frame::Null,
         Plan::Ran => Frame::Integer(outcomes[0].is_done()?.into()),
         Plan::Number => Frame::Integer(outcomes[0].number()?),
+        Plan::Stepped => {
+            let stepped = outcomes[0].stepped()?;
+            let frames = [&stepped.value, &stepped.change].map(|number| match number {
+                Number::Integer(number) => Frame::Integer(*number),
+                Number::Float(text) => Frame::Double(text.clone()),
+            });
+            Frame::Array(frames.into())
+        }
+        Plan::ErrorIfFound(replies) => match (report()?.found, *replies) {
+            (Some(_), (error, _)) => return Err(error),
+            (None, (_, otherwise)) => otherwise,
+        },
         Plan::CountApplied => count(|report| report.applied),
         Plan::CountFound => count(|report| report.found.is_some()),
         Plan::Length => Frame::count(report()?.found.map_or(0, |found| found.value_bytes)),
@@ -203,7 +223,7 @@ fn of_outcomes(plan: Plan, outcomes: &[Outcome]) -> Result<Frame, Error> {
 }
 
 fn matching(keys: &[Vec<u8>], pattern: Option<&[u8]>) -> Frame {
-    let passes = |key: &&Vec<u8>| pattern.is_some_and(|pattern| glob::matches(pattern, key));
+    let passes = |key: &&Vec<u8>| pattern.is_some_and(|pattern| glob::selects_key(pattern, key));
     Frame::Array(keys.iter().filter(passes).map(Frame::bulk).collect())
 }
 

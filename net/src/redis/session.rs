@@ -27,6 +27,7 @@ pub struct Session<'r> {
 }
 
 /// What other connections can learn of this one.
+#[derive(Clone)]
 pub struct Client {
     pub address: SocketAddr,
     pub connected: Instant,

@@ -117,7 +117,9 @@ impl<S: Stream> Conversation<'_, S> {
         mut batch: Batch<'a>,
         queued: &'a [Queued],
     ) -> Result<(), Hangup> {
+        // Commands on the connection take effect as they are translated, so an abort undoes them.
         let before = (self.session.database, self.session.version);
+        let client_before = self.session.with_client(|client| client.clone());
         for Queued { command, arguments } in queued {
             let arguments: Vec<&[u8]> = arguments.iter().map(Vec::as_slice).collect();
             batch.translate(&mut self.session, command, &arguments);
@@ -138,6 +140,7 @@ impl<S: Stream> Conversation<'_, S> {
             ),
         };
         (self.session.database, self.session.version) = before;
+        self.session.with_client(|client| *client = client_before);
         self.reply(reply);
         Ok(())
     }

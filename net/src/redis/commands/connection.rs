@@ -1,7 +1,7 @@
 //! Commands that concern only the connection.
 
 use super::server::REDIS_VERSION;
-use super::{Call, Keyword, Planned, database};
+use super::{Call, Keyword, Planned, database, subcommands};
 use crate::op::parse_integer;
 use crate::redis::frame::{Error, Frame, Version};
 use crate::redis::reply::Plan;
@@ -122,11 +122,7 @@ pub fn client<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
                     .collect(),
             )
         }
-        _ => {
-            return Err(
-                call.bad_subcommand(&["id", "getname", "setname", "setinfo", "info", "list"])
-            );
-        }
+        _ => return subcommands::help(call, subcommands::CLIENT),
     };
     Ok(frame.into())
 }
@@ -170,11 +166,6 @@ pub fn ping<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
 
 pub fn echo<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
     Ok(Frame::bulk(call.arguments[0]).into())
-}
-
-pub fn reset<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
-    call.session.reset();
-    Ok(Frame::Simple("RESET").into())
 }
 
 pub fn multi<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {

@@ -15,7 +15,7 @@ pub enum Unit {
 
 impl Unit {
     /// Commands and options in milliseconds start with a P.
-    pub(super) fn named(name: &[u8]) -> Self {
+    fn named(name: &[u8]) -> Self {
         if name.starts_with(b"p") {
             Self::Milliseconds
         } else {
@@ -36,6 +36,14 @@ pub struct Moment {
 }
 
 impl Moment {
+    /// By a command or option, such as EXPIRE or PXAT.
+    pub fn named(name: &[u8]) -> Self {
+        Self {
+            unit: Unit::named(name),
+            since_epoch: name.ends_with(b"at"),
+        }
+    }
+
     pub fn positive(self, call: &mut Call, argument: &[u8]) -> Result<Timestamp, Error> {
         match integer(argument)? {
             amount @ 1.. => self.any(call, amount),
@@ -84,10 +92,7 @@ pub fn expire<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
             "ERR GT and LT options at the same time are not compatible",
         ));
     }
-    let moment = Moment {
-        unit: Unit::named(call.name.as_bytes()),
-        since_epoch: call.name.ends_with("at"),
-    };
+    let moment = Moment::named(call.name.as_bytes());
     let at = moment.any(call, integer(call.arguments[1])?)?;
     let when = Condition::Expires {
         after: sooner.then_some(at),

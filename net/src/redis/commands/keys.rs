@@ -103,10 +103,15 @@ pub fn keys_at_once<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
 pub fn scan<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
     let cursor = str::from_utf8(call.arguments[0])
         .ok()
-        .and_then(|text| text.parse().ok());
+        .and_then(|text| text.trim_ascii_start().parse().ok());
     let cursor = Cursor(cursor.ok_or(Error::fixed("ERR invalid cursor"))?);
     let (mut pattern, mut limit, mut wants_strings) = (&b"*"[..], 10, true);
     for option in call.arguments[1..].chunks(2) {
+        if option[0].eq_ignore_ascii_case(b"novalues") {
+            return Err(Error::fixed(
+                "ERR NOVALUES option can only be used in HSCAN",
+            ));
+        }
         let &[name, argument] = option else {
             return Err(Error::SYNTAX);
         };

@@ -3,11 +3,13 @@
 mod connection;
 mod counters;
 mod expiry;
+mod increx;
 mod keys;
 mod pubsub;
 mod server;
 mod set_options;
 mod strings;
+mod subcommands;
 mod table;
 mod unsupported;
 
@@ -19,6 +21,7 @@ use larder_engine::{Key, Timestamp};
 pub use self::expiry::Unit;
 pub use self::keys::keys_at_once;
 pub use self::server::Info;
+use self::subcommands::Subcommand;
 use self::table::COMMANDS;
 use super::DATABASES;
 use super::frame::Error;
@@ -35,6 +38,7 @@ pub struct Command {
     access: Access,
     /// The first word that is a key, the last (from the end if negative), and the step.
     keys: [i8; 3],
+    subcommands: &'static [Subcommand],
     pub handler: Handler,
 }
 
@@ -59,6 +63,7 @@ pub enum Alone {
     Keys,
     Subscribe(By),
     Unsubscribe(By),
+    Reset,
     Quit,
 }
 
@@ -80,14 +85,19 @@ pub fn find(
             .0
             .insert(named(name).ok_or_else(|| unsupported::explain(name, arguments))?),
     };
-    let (words, arity) = (
-        1 + arguments.len(),
-        usize::from(command.arity.unsigned_abs()),
-    );
-    if words < arity || command.arity > 0 && words > arity {
+    if !fits(command.arity, arguments) {
         return Err(Error::arity(command.name));
     }
+    if !command.subcommands.is_empty() {
+        command.check_subcommand(arguments)?;
+    }
     Ok(command)
+}
+
+#[inline]
+fn fits(arity: i8, arguments: &[&[u8]]) -> bool {
+    let (words, needed) = (1 + arguments.len(), usize::from(arity.unsigned_abs()));
+    words == needed || arity < 0 && words > needed
 }
 
 fn named(name: &[u8]) -> Option<&'static Command> {
@@ -115,11 +125,11 @@ impl Command {
         self.name.ends_with("subscribe") || ["ping", "quit", "reset"].contains(&self.name)
     }
 
-    pub fn unsuited_to_listeners(&self) -> Error {
+    pub fn unsuited_to_listeners(&self, arguments: &[&[u8]]) -> Error {
         let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
         format!(
             "ERR Can't execute '{}': only {allowed} are allowed in this context",
-            self.name
+            self.full_name(arguments)
         )
         .into()
     }
@@ -166,21 +176,6 @@ impl<'a> Call<'a, '_, '_> {
 
     fn now(&mut self) -> Timestamp {
         *self.now.get_or_insert_with(Timestamp::now)
-    }
-
-    /// The error for a subcommand that is unknown, or that has the wrong number of arguments.
-    fn bad_subcommand(&self, known: &[&str]) -> Error {
-        let subcommand = self.arguments[0];
-        match known
-            .iter()
-            .find(|known| subcommand.eq_ignore_ascii_case(known.as_bytes()))
-        {
-            Some(known) => Error::arity(&format!("{}|{known}", self.name)),
-            None => {
-                let remedy = format!("'. Larder has {} {}.", self.name, known.join(", "));
-                Error::quoting("ERR unknown subcommand '", subcommand, &remedy)
-            }
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Publishing, and asking who listens.
 
-use super::{Call, Keyword, Planned, check_pattern};
+use super::{Call, Keyword, Planned, check_pattern, subcommands};
 use crate::glob;
 use crate::op::Op;
 use crate::redis::frame::Frame;
@@ -20,11 +20,11 @@ pub fn pubsub<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
     let names = |by| member.with_topics(|topics| topics.names(by));
     let frame = match (Keyword::new(call.arguments[0]).get(), &call.arguments[1..]) {
         (b"channels", patterns @ ([] | [_])) => {
-            let pattern = patterns.first().copied().unwrap_or(b"*");
-            check_pattern(pattern)?;
+            let pattern = patterns.first().copied();
+            pattern.map_or(Ok(()), check_pattern)?;
             let matching = names(By::Name)
                 .into_iter()
-                .filter(|name| glob::matches(pattern, name));
+                .filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
             Frame::Array(matching.map(Frame::bulk).collect())
         }
         (b"numsub", asked) => {
@@ -38,7 +38,7 @@ pub fn pubsub<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
             )
         }
         (b"numpat", []) => Frame::count(names(By::Pattern).len()),
-        _ => return Err(call.bad_subcommand(&["channels", "numsub", "numpat"])),
+        _ => return subcommands::help(call, subcommands::PUBSUB),
     };
     Ok(frame.into())
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use larder_engine::Durability;
 
 use super::table::COMMANDS;
-use super::{Access, Call, Command, Keyword, Planned, check_pattern, named};
+use super::{Access, Call, Command, Keyword, Planned, check_pattern, named, subcommands};
 use crate::glob;
 use crate::op::{Op, Outcome};
 use crate::redis::frame::{Error, Frame};
@@ -36,7 +36,7 @@ pub fn command<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
                 .collect(),
         ),
         (b"docs", _) => Frame::Map(Vec::new()),
-        _ => return Err(call.bad_subcommand(&["count", "docs", "info", "list"])),
+        _ => return subcommands::help(call, subcommands::COMMAND),
     };
     Ok(frame.into())
 }
@@ -62,20 +62,27 @@ pub fn config<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
     let (b"get", patterns @ [_, ..]) =
         (Keyword::new(call.arguments[0]).get(), &call.arguments[1..])
     else {
-        return Err(call.bad_subcommand(&["get"]));
+        return subcommands::help(call, subcommands::CONFIG);
     };
     patterns
         .iter()
         .try_for_each(|pattern| check_pattern(pattern))?;
-    let is_asked = |name: &str| {
-        patterns
+    // A name that was asked for in full comes back as it was spelled.
+    let spelling = |name: &'static str| {
+        let name = name.as_bytes();
+        let pattern = patterns
             .iter()
-            .any(|pattern| glob::matches(&pattern.to_ascii_lowercase(), name.as_bytes()))
+            .find(|pattern| glob::matches(&pattern.to_ascii_lowercase(), name))?;
+        Some(Frame::bulk(if pattern.eq_ignore_ascii_case(name) {
+            pattern
+        } else {
+            name
+        }))
     };
     let settings = settings(call.session.redis)
         .into_iter()
-        .filter(|(name, _)| is_asked(name));
-    Ok(Frame::fields(settings.map(|(name, value)| (name, Frame::bulk(value)))).into())
+        .filter_map(|(name, value)| Some((spelling(name)?, Frame::bulk(value))));
+    Ok(Frame::Map(settings.collect()).into())
 }
 
 /// Larder's settings, under the names of Redis's nearest.

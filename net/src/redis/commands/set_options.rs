@@ -2,7 +2,7 @@
 
 use larder_engine::Lifetime;
 
-use super::expiry::{Moment, Unit};
+use super::expiry::Moment;
 use super::{Call, Keyword};
 use crate::op::Condition;
 use crate::redis::frame::Error;
@@ -76,11 +76,7 @@ impl<'a> SetOptions<'a> {
                 b"keepttl" => self.lifetime = Lifetime::Keep,
                 b"persist" => self.persist = true,
                 name => {
-                    let moment = Moment {
-                        unit: Unit::named(name),
-                        since_epoch: name.ends_with(b"at"),
-                    };
-                    self.lifetime = Lifetime::Until(moment.positive(call, argument)?);
+                    self.lifetime = Lifetime::Until(Moment::named(name).positive(call, argument)?);
                 }
             }
         }

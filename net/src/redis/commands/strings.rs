@@ -2,11 +2,11 @@
 
 use larder_engine::Lifetime;
 
-use super::expiry::{self, Moment, Unit};
+use super::expiry::{self, Moment};
 use super::set_options::{Of, SetOptions, comparison};
 use super::{Call, Keyword, Planned, integer};
 use crate::op::{Action, Condition, Edit, Op, parse_integer};
-use crate::redis::frame::Error;
+use crate::redis::frame::{Error, Frame};
 use crate::redis::lcs::Lcs;
 use crate::redis::reply::Plan;
 
@@ -23,7 +23,11 @@ pub fn getdel<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
 }
 
 pub fn getex<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
-    let action = match SetOptions::parse(call, 1, Of::GetEx)? {
+    let options = match SetOptions::parse(call, 1, Of::GetEx) {
+        Err(error) if error != Error::SYNTAX => return refuse_if_found(call, error, Frame::Null),
+        options => options?,
+    };
+    let action = match options {
         SetOptions { persist: true, .. } => expiry::persisting().fetching(),
         SetOptions {
             lifetime: Lifetime::Until(at),
@@ -83,10 +87,7 @@ pub fn getset<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
 
 /// SETEX and PSETEX.
 pub fn setex<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
-    let moment = Moment {
-        unit: Unit::named(call.name.as_bytes()),
-        since_epoch: false,
-    };
+    let moment = Moment::named(call.name.as_bytes());
     let lifetime = Lifetime::Until(moment.positive(call, call.arguments[1])?);
     call.act(put(call.arguments[2], lifetime), Plan::OkIfApplied)
 }
@@ -166,12 +167,23 @@ pub fn setrange<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
 pub fn delex<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
     let when = match call.arguments {
         [_] => Condition::Always,
-        [_, keyword, argument] => comparison(Keyword::new(keyword).get(), argument)?.ok_or(
-            Error::fixed("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"),
-        )?,
+        [_, keyword, argument] => match comparison(Keyword::new(keyword).get(), argument)? {
+            Some(condition) => condition,
+            None => {
+                let error = Error::fixed("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
+                return refuse_if_found(call, error, Frame::Integer(0));
+            }
+        },
         _ => return Err(Error::arity(call.name)),
     };
     call.act(Action::Delete { when, fetch: false }, Plan::CountApplied)
+}
+
+fn refuse_if_found<'a>(call: &mut Call<'a, '_, '_>, error: Error, otherwise: Frame) -> Planned<'a> {
+    call.act(
+        Action::Peek,
+        Plan::ErrorIfFound(Box::new((error, otherwise))),
+    )
 }
 
 pub fn lcs<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {

@@ -3,7 +3,8 @@
 use super::Access::{Neither, Reads, Writes};
 use super::Handler::{Alone, Batched};
 use super::{
-    Access, Command, Handler, connection, counters, expiry, keys, pubsub, server, strings,
+    Access, Command, Handler, Subcommand, connection, counters, expiry, increx, keys, pubsub,
+    server, strings, subcommands,
 };
 use crate::topic::By;
 
@@ -25,7 +26,20 @@ const fn row(
         arity,
         access,
         keys,
+        subcommands: &[],
         handler,
+    }
+}
+
+const fn parent(
+    name: &'static str,
+    arity: i8,
+    subcommands: &'static [Subcommand],
+    handler: Handler,
+) -> Command {
+    Command {
+        subcommands,
+        ..row(name, arity, Neither, NO_KEY, handler)
     }
 }
 
@@ -58,6 +72,7 @@ pub static COMMANDS: &[Command] = &[
     row("incrby",        3, Writes,  ONE_KEY,  Batched(counters::incrby)),
     row("decrby",        3, Writes,  ONE_KEY,  Batched(counters::decrby)),
     row("incrbyfloat",   3, Writes,  ONE_KEY,  Batched(counters::incrbyfloat)),
+    row("increx",       -2, Writes,  ONE_KEY,  Batched(increx::increx)),
     // Expiry
     row("expire",       -3, Writes,  ONE_KEY,  Batched(expiry::expire)),
     row("pexpire",      -3, Writes,  ONE_KEY,  Batched(expiry::expire)),
@@ -91,7 +106,7 @@ pub static COMMANDS: &[Command] = &[
     row("unwatch",       1, Neither, NO_KEY,   Batched(connection::unwatch)),
     // Publish and subscribe
     row("publish",       3, Neither, NO_KEY,   Batched(pubsub::publish)),
-    row("pubsub",       -2, Neither, NO_KEY,   Batched(pubsub::pubsub)),
+    parent("pubsub",    -2, subcommands::PUBSUB,   Batched(pubsub::pubsub)),
     row("subscribe",    -2, Neither, NO_KEY,   Alone(super::Alone::Subscribe(By::Name))),
     row("psubscribe",   -2, Neither, NO_KEY,   Alone(super::Alone::Subscribe(By::Pattern))),
     row("unsubscribe",  -1, Neither, NO_KEY,   Alone(super::Alone::Unsubscribe(By::Name))),
@@ -100,14 +115,14 @@ pub static COMMANDS: &[Command] = &[
     row("hello",        -1, Neither, NO_KEY,   Batched(connection::hello)),
     row("auth",         -2, Neither, NO_KEY,   Batched(connection::auth)),
     row("select",        2, Neither, NO_KEY,   Batched(connection::select)),
-    row("client",       -2, Neither, NO_KEY,   Batched(connection::client)),
+    parent("client",    -2, subcommands::CLIENT,   Batched(connection::client)),
     row("ping",         -1, Neither, NO_KEY,   Batched(connection::ping)),
     row("echo",          2, Neither, NO_KEY,   Batched(connection::echo)),
-    row("reset",         1, Neither, NO_KEY,   Batched(connection::reset)),
+    row("reset",         1, Neither, NO_KEY,   Alone(super::Alone::Reset)),
     row("quit",         -1, Neither, NO_KEY,   Alone(super::Alone::Quit)),
     // The server
-    row("command",      -1, Neither, NO_KEY,   Batched(server::command)),
-    row("config",       -2, Neither, NO_KEY,   Batched(server::config)),
+    parent("command",   -1, subcommands::COMMAND,   Batched(server::command)),
+    parent("config",    -2, subcommands::CONFIG,   Batched(server::config)),
     row("info",         -1, Neither, NO_KEY,   Batched(server::info)),
     row("time",          1, Neither, NO_KEY,   Batched(server::time)),
 ];

@@ -1,9 +1,7 @@
 //! The commands that Larder lacks. Their errors open as Redis's do for an unknown command, which
 //! is what clients look for before they fall back to another.
 
-use crate::redis::frame::Error;
-
-const QUOTED_BYTES_MAX: usize = 128;
+use crate::redis::frame::{Error, QUOTED_BYTES_MAX, quotable};
 
 const FAMILIES: &[(&str, &str)] = &[
     (
@@ -49,7 +47,7 @@ const FAMILIES: &[(&str, &str)] = &[
 #[cold]
 pub fn explain(name: &[u8], arguments: &[&[u8]]) -> Error {
     let is_named = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
-    let mut error = Error::quoting("ERR unknown command '", name, "'")
+    let mut error = Error::quoting_start("ERR unknown command '", name, "'")
         .0
         .into_owned();
     if let Some((family, _)) = FAMILIES
@@ -68,7 +66,7 @@ pub fn explain(name: &[u8], arguments: &[&[u8]]) -> Error {
         let Some(room @ 1..) = limit.checked_sub(error.len()) else {
             break;
         };
-        error.extend([b"'", &argument[..argument.len().min(room)], b"' "].concat());
+        error.extend([b"'", quotable(argument, room), b"' "].concat());
     }
     Error(error.into())
 }

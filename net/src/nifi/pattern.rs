@@ -119,6 +119,10 @@ fn posix_class(name: &str) -> Option<&'static str> {
 }
 
 fn push_literal(literal: char, out: &mut String) {
+    // The library undoes the escape of a colon, and would then read `[:alpha:]` as a class.
+    if literal == ':' && out.ends_with('[') {
+        *out += ":-:";
+    }
     *out += &format!(r"\x{{{:x}}}", u32::from(literal));
 }
 
@@ -143,6 +147,9 @@ mod tests {
             (r"(.)\1", "aa", "ab"),
             ("a*+a|b", "b", "aa"),
             ("[[:alpha:]]", ":", "b"),
+            ("[:-<]", ";", "-"),
+            (r"[a\-c]", "-", "b"),
+            ("[a~~b]", "~", "c"),
         ] {
             let pattern = Pattern::new(java.as_bytes()).unwrap();
             assert!(pattern.matches(matching.as_bytes()).unwrap(), "{java}");

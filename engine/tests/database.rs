@@ -134,3 +134,24 @@ fn a_real_file_that_is_missing_or_cut_short_is_harmless_or_named() {
         }
     }
 }
+
+#[test]
+fn a_checkpoint_that_claims_a_record_longer_than_the_log_is_not_believed() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut database = open_small(folder.path());
+    let map = database.map("jars").unwrap();
+    database.put(map, "jam", "plum".repeat(50_000)).unwrap();
+    let live_bytes = database.usage().live_bytes;
+    database.close().unwrap();
+
+    let path = folder.path().join("checkpoint");
+    let mut file = fs::read(&path).unwrap();
+    let (page, body) = file.split_at_mut(4096);
+    // The top bits of the last row's size, and then both checksums.
+    body[body.len() - 6] |= 0x0f;
+    page[44..48].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+    let checksum = crc32fast::hash(&page[..4092]);
+    page[4092..].copy_from_slice(&checksum.to_le_bytes());
+    fs::write(&path, file).unwrap();
+    assert_eq!(open_small(folder.path()).usage().live_bytes, live_bytes);
+}

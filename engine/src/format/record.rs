@@ -22,6 +22,7 @@ pub const VALUE_BYTES_MAX: usize = 512 << 20;
 pub const HEADER_BYTES: usize = 24;
 /// A header with both parts of an expiry and a large value's checksum.
 pub const HEADER_BYTES_MAX: usize = HEADER_BYTES + 20;
+pub const RECORD_BYTES_MAX: u64 = (HEADER_BYTES_MAX + KEY_BYTES_MAX + VALUE_BYTES_MAX) as u64;
 /// A commit mark with the most padding.
 pub const MARK_BYTES_MAX: usize = HEADER_BYTES + 8 + 4096;
 pub const PARTITIONS_MAX: u16 = 4096;

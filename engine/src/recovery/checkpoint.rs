@@ -4,6 +4,8 @@ use super::{Mode, Recovered};
 use crate::chores::Published;
 use crate::error::{Error, Result};
 use crate::format::checkpoint::{Block, CheckpointHeader, FILE_NAME};
+use crate::format::record::RECORD_BYTES_MAX;
+use crate::index::Place;
 use crate::map::{MapState, grow_to};
 
 impl Recovered {
@@ -25,7 +27,7 @@ impl Recovered {
             Ok(_) => "it is unreadable, or not this log's".into(),
             Err(error) => error.to_string(),
         };
-        self.maps = vec![MapState::default()];
+        (self.maps, self.largest_record_bytes) = (vec![MapState::default()], 0);
         mode.report_harmless(volume.damage(FILE_NAME, 0, problem));
         Ok(())
     }
@@ -41,6 +43,7 @@ impl Recovered {
             // Compaction has since moved everything that it lists.
             return Some(());
         }
+        let log_bytes = (header.replay_from - manifest.start).min(RECORD_BYTES_MAX);
         while !body.is_empty() {
             let mut block = Block::decode(&mut body)?;
             // A record before the start of the log reads as far in the future. Its segment may
@@ -51,6 +54,10 @@ impl Recovered {
             });
             let sizes = block.rows.iter().map(|row| row.place.bytes());
             self.largest_record_bytes = sizes.fold(self.largest_record_bytes, u64::max);
+            // Room is reserved by these sizes, so a false one could fill the disk.
+            if self.largest_record_bytes > Place::new(0, log_bytes).bytes() {
+                return None;
+            }
             let index = &mut grow_to(&mut self.maps, block.map).index;
             index.install(block.partition, block.range, &block.rows)?;
         }

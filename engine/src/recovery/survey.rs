@@ -190,7 +190,12 @@ impl Surveyor<'_> {
                     end = earlier_end;
                 }
                 Ok(_) => {}
-                Err(problem) => self.report(number, problem)?,
+                Err(problem) => {
+                    self.report(number, problem)?;
+                    // Millions more may be missing. Replay reports the whole stretch at once.
+                    let present = self.numbers.range(..number).next_back();
+                    end = present.map_or(0, |&present| geometry.start_of(present + 1));
+                }
             }
         }
         backwards

@@ -60,7 +60,7 @@ fn open(disk: &SimDisk) -> Result<Database> {
 }
 
 fn value_of(write: u8) -> Option<Vec<u8>> {
-    (write % 5 != 0).then(|| vec![write; 2 * usize::from(write)])
+    (!write.is_multiple_of(5)).then(|| vec![write; 2 * usize::from(write)])
 }
 
 fn directory(closes_last: bool) -> SimDisk {

@@ -79,6 +79,25 @@ impl Database {
             .transpose()
     }
 
+    /// Hands `visit` the value of each key in turn. Their cache misses overlap, which makes this
+    /// faster than a [`get`](Database::get) for each.
+    pub fn get_many(
+        &mut self,
+        map: Map,
+        keys: &[impl AsRef<[u8]>],
+        mut visit: impl FnMut(Option<&[u8]>),
+    ) -> Result<()> {
+        for group in keys.chunks(PREFETCH_KEYS) {
+            let hashed = || group.iter().map(|key| map.key(key.as_ref()));
+            hashed().for_each(|key| self.store.prefetch_index(&key));
+            hashed().for_each(|key| self.store.prefetch_record(&key));
+            for key in group {
+                visit(self.get(map, key)?.as_deref());
+            }
+        }
+        Ok(())
+    }
+
     /// Stores a value, with the map's TTL.
     pub fn put(&mut self, map: Map, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         self.commit(Batch::new().put(map, key, value))

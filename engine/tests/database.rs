@@ -155,3 +155,23 @@ fn a_checkpoint_that_claims_a_record_longer_than_the_log_is_not_believed() {
     fs::write(&path, file).unwrap();
     assert_eq!(open_small(folder.path()).usage().live_bytes, live_bytes);
 }
+
+#[test]
+fn many_keys_are_read_in_the_order_asked() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut database = open_small(folder.path());
+    let (map, mut batch) = (database.map("jars").unwrap(), Batch::new());
+    let keys: Vec<_> = (0..100).map(|number| format!("jar {number}")).collect();
+    keys.iter()
+        .step_by(2)
+        .for_each(|key| _ = batch.put(map, key, key));
+    database.commit(&batch).unwrap();
+    let mut found = Vec::new();
+    database
+        .get_many(map, &keys, |value| found.push(value.map(Vec::from)))
+        .unwrap();
+    let expected = (0..)
+        .zip(keys)
+        .map(|(number, key)| (number % 2 == 0).then(|| key.into_bytes()));
+    assert_eq!(found, Vec::from_iter(expected));
+}

@@ -70,9 +70,8 @@ async fn run(settings: Settings) -> Result<()> {
     let store = tokio::task::spawn_blocking(move || open(data.as_deref(), options)).await??;
     let options = MemberOptions {
         value_bytes_max: settings.value_bytes_max,
-        durability: settings.store.durability,
-        major_faults: || {
-            getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.major_page_faults() as u64)
+        blocks_read: || {
+            getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.block_reads() as u64)
         },
     };
     let member = slot.get_or_init(|| Member::new(store, options));

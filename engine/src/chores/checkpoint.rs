@@ -8,7 +8,7 @@ use crate::index::Cursor;
 use crate::log::Log;
 use crate::store::Store;
 
-/// A checkpoint is due when the log has grown by half the live records, and by this much.
+/// A checkpoint is due when the log has grown by a quarter of the live records, and by this much.
 const INTERVAL_SEGMENTS_MIN: u64 = 8;
 const STEP_BYTES_MAX: u64 = 512 << 10;
 /// Twice the most that an entry takes in the file.
@@ -100,7 +100,7 @@ impl Store {
         let segment_bytes = segments.geometry.segment_bytes();
         let interval = match closing {
             true => segment_bytes,
-            false => (self.live_bytes() / 2).max(INTERVAL_SEGMENTS_MIN * segment_bytes),
+            false => (self.live_bytes() / 4).max(INTERVAL_SEGMENTS_MIN * segment_bytes),
         };
         let entries: u64 = self.maps.iter().map(|map| map.index.len()).sum();
         let due = segments.bytes_within(last.replay_from..self.log.end()) >= interval

@@ -37,6 +37,13 @@ pub struct Copies {
     pub spare_is_readable: bool,
 }
 
+/// Whether the file is a manifest, however damaged, and not some other program's of that name.
+pub fn is_ours(volume: &Volume) -> Result<bool> {
+    let mapping = volume.open(FILE_NAME)?.map()?;
+    let has_magic = |offset| mapping.bytes(offset..offset + MAGIC.len()) == MAGIC;
+    Ok(has_magic(0) || has_magic(PAGE_BYTES))
+}
+
 impl Manifest {
     pub fn new(seed: u64, geometry: Geometry) -> Self {
         Self {

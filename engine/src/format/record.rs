@@ -12,6 +12,7 @@ use bytes::{Buf, BufMut, BytesMut};
 
 use super::NUMBER_LIMIT;
 use crate::expiry::{Expiry, Timestamp, millis};
+use crate::index::{Place, prefetch};
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
 /// The longest key.
@@ -27,6 +28,8 @@ pub const RECORD_BYTES_MAX: u64 = (HEADER_BYTES_MAX + KEY_BYTES_MAX + VALUE_BYTE
 pub const MARK_BYTES_MAX: usize = HEADER_BYTES + 8 + 4096;
 pub const PARTITIONS_MAX: u16 = 4096;
 
+/// The processor follows a longer record by itself.
+const PREFETCH_BYTES_MAX: u64 = 512;
 const CHECKSUM_BYTES: usize = 4;
 const KIND_MASK: u8 = 0x3f;
 const HAS_DEADLINE: u8 = 0x40;
@@ -54,6 +57,17 @@ pub trait Source {
     fn chunk(&self, position: u64) -> &[u8];
 
     fn seed(&self) -> u64;
+
+    /// Starts fetching a record. `base` is the start of the log.
+    #[inline]
+    fn prefetch(&self, place: Place, base: u64) {
+        let record = self.chunk(place.position(base)).as_ptr();
+        let bytes = place.bytes().min(PREFETCH_BYTES_MAX) as usize;
+        (0..bytes)
+            .step_by(64)
+            .for_each(|offset| prefetch(record.wrapping_add(offset)));
+        prefetch(record.wrapping_add(bytes - 1));
+    }
 
     /// Hands over a stretch piece by piece, or returns `None` if some of it is out of reach.
     fn visit(&self, mut position: u64, len: usize, mut each: impl FnMut(&[u8])) -> Option<()> {

@@ -15,6 +15,7 @@ const HOMES_MIN: usize = 8;
 const OVERFLOW_SLOTS: usize = 8;
 /// Each floor sums up from this many slots to twice as many.
 const SLOTS_PER_FLOOR: usize = 16;
+const PREFETCH_ENTRIES: usize = 32;
 
 #[derive(Debug, Clone, Copy, Default)]
 #[repr(C, packed(4))]
@@ -97,9 +98,16 @@ impl Leaf {
 
     #[inline]
     pub fn prefetch(&self, hash: u32) {
-        let home = self.slots.as_ptr().wrapping_add(self.home(hash));
-        prefetch(home.cast());
-        prefetch(home.wrapping_add(5).cast());
+        let home = self.home(hash);
+        for slot in [home, home + 5] {
+            prefetch(self.slots.as_ptr().wrapping_add(slot).cast());
+        }
+        for numbers in self.columns.iter().flatten() {
+            for slot in [home, home + 8] {
+                prefetch(numbers.by_slot.as_ptr().wrapping_add(slot).cast());
+            }
+            numbers.floors.prefetch(self.share_of(hash));
+        }
     }
 
     /// The slots whose entries have this hash: nearly always one, or none.
@@ -281,7 +289,31 @@ impl Leaf {
         })
     }
 
-    fn rebuild_floors(&mut self, column: Column) {
+    /// Leaves the floors to be rebuilt.
+    pub fn rank_chosen(
+        &mut self,
+        chooses: impl Fn(Place) -> bool,
+        prefetch: impl Fn(Place),
+        rank_of: impl Fn(Place) -> u64,
+    ) {
+        // Without a branch, since no processor can guess which slots are chosen.
+        let (mut chosen, mut count) = (vec![0_u32; self.slots.len()], 0);
+        for (at, slot) in (0..).zip(&self.slots) {
+            chosen[count] = at;
+            count += usize::from(slot.is_used() & chooses(slot.place));
+        }
+        for group in chosen[..count].chunks(PREFETCH_ENTRIES) {
+            group
+                .iter()
+                .for_each(|&at| prefetch(self.slots[at as usize].place));
+            for &at in group {
+                let rank = rank_of(self.slots[at as usize].place);
+                self.numbers(Column::Rank).by_slot[at as usize] = rank;
+            }
+        }
+    }
+
+    pub fn rebuild_floors(&mut self, column: Column) {
         let shares = self.shares();
         let Some(numbers) = &mut self.columns[column as usize] else {
             return;

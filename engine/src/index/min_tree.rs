@@ -1,6 +1,6 @@
 //! Numbers whose least is always at hand.
 
-use super::UNSET;
+use super::{UNSET, prefetch};
 
 /// A binary tree in an array. Node 1 is the root, the numbers are the second half, and every
 /// other node is the lesser of its two children.
@@ -31,11 +31,26 @@ impl MinTree {
         self.nodes[self.width() + which]
     }
 
+    #[inline]
+    pub fn prefetch(&self, which: usize) {
+        prefetch(
+            self.nodes
+                .as_ptr()
+                .wrapping_add(self.width() + which)
+                .cast(),
+        );
+    }
+
     /// Which number is the least, unless all are unset.
     pub fn least(&self) -> Option<usize> {
         let min = Some(self.min()).filter(|&min| min != UNSET)?;
         let mut node = 1;
         while node < self.width() {
+            // A node's descendants three levels down lie together.
+            if let Some(descendants) = self.nodes.get(8 * node..8 * node + 8) {
+                prefetch(descendants.as_ptr().cast());
+                prefetch(descendants[7..].as_ptr().cast());
+            }
             node = 2 * node + usize::from(self.nodes[2 * node] != min);
         }
         Some(node - self.width())

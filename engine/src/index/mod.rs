@@ -117,6 +117,12 @@ impl Index {
         None
     }
 
+    /// Where a key with this hash most likely is.
+    #[inline]
+    pub fn first_place(&self, partition: u16, hash: u32) -> Option<Place> {
+        self.find_map(partition, hash, |_, place| Some(place))
+    }
+
     /// The entry that points to a record, if that record is live.
     #[inline]
     pub fn pointing_to(&self, partition: u16, hash: u32, position: u64) -> Option<At> {
@@ -199,6 +205,24 @@ impl Index {
             leaf: leaf as u32,
             slot: slot as u32,
         })
+    }
+
+    /// Ranks all entries, in each turn those whose places it chooses.
+    pub fn rank_in_turns(
+        &mut self,
+        turns: impl Iterator<Item = impl Fn(Place) -> bool>,
+        prefetch: impl Fn(Place),
+        rank_of: impl Fn(Place) -> u64,
+    ) {
+        for chooses in turns {
+            for leaf in &mut self.leaves {
+                leaf.rank_chosen(&chooses, &prefetch, &rank_of);
+            }
+        }
+        for leaf in 0..self.leaves.len() {
+            self.leaves[leaf].rebuild_floors(Column::Rank);
+            self.note_floors(leaf);
+        }
     }
 
     /// Changes every rank. This walks the whole index.

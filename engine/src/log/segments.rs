@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::span::Part;
 use crate::disk::{Mapping, Volume};
 use crate::error::{Damage, Error, Result};
+use crate::format::page::PAGE_BYTES;
 use crate::format::record::{Record, Source};
 use crate::format::segment;
 use crate::options::Geometry;
@@ -199,6 +200,20 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
+    /// Whether loading all of `range` in order beats this many seeks within it.
+    pub fn is_worth_reading_ahead(self, range: Range<u64>, seeks: u64) -> bool {
+        seeks.saturating_mul(PAGE_BYTES as u64) > range.end - range.start
+    }
+
+    /// Only a hint: a bad sector that no key needs must not stop a start.
+    pub fn read_ahead(self, mut range: Range<u64>) {
+        while !range.is_empty()
+            && let Ok(next) = self.segments.load(range.start, range.end)
+        {
+            range.start = next;
+        }
+    }
+
     #[inline]
     pub fn bytes(self, position: u64) -> &'a [u8] {
         match self.segments.locate(position, self.end) {

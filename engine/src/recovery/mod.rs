@@ -5,6 +5,7 @@
 //! 3. [`replay`] applies the records from there to the end.
 
 mod checkpoint;
+mod ranks;
 mod replay;
 mod survey;
 mod tail;
@@ -72,9 +73,8 @@ pub struct Recovered {
 /// Whether a directory has yet to be given a store.
 pub fn is_vacant(volume: &Volume) -> Result<bool> {
     let names = volume.list()?;
-    if names
-        .iter()
-        .any(|name| name == manifest::FILE_NAME || segment::number_of(name).is_some())
+    if names.iter().any(|name| segment::number_of(name).is_some())
+        || names.iter().any(|name| name == manifest::FILE_NAME) && manifest::is_ours(volume)?
     {
         return Ok(false);
     }

@@ -4,12 +4,13 @@ use super::{Mode, Recovered};
 use crate::error::Result;
 use crate::expiry::{Deadline, Timestamp};
 use crate::format::record::{Kind, Record, Source, Target};
-use crate::index::{Column, Index, Place, prefetch};
+use crate::index::{Column, Index, Place};
 use crate::log::{Step, View, Walk};
 use crate::map::{Key, Lookup, MapState, grow_to};
 
 /// Records are taken in groups, so that their cache misses overlap.
 const GROUP_RECORDS: usize = 32;
+const SMALL_RECORD_BYTES: u64 = 128;
 
 /// A record, and the hash of the entry that it concerns.
 type Hashed<'a> = (Record<'a>, u32);
@@ -18,7 +19,12 @@ impl Recovered {
     pub(super) fn replay(&mut self, mode: &mut Mode) -> Result<()> {
         let base = self.survey.manifest.start;
         let view = self.survey.segments.view(self.survey.end);
-        let mut walk = Walk::new(&view, self.checkpoint.map_or(base, |last| last.replay_from));
+        let from = self.checkpoint.map_or(base, |last| last.replay_from);
+        // Each overwrite reads the record that it replaces. Many of those are cheaper in order.
+        if view.is_worth_reading_ahead(base..from, (view.end - from) / SMALL_RECORD_BYTES) {
+            view.read_ahead(base..from);
+        }
+        let mut walk = Walk::new(&view, from);
         let mut group = Vec::with_capacity(GROUP_RECORDS);
         let mut on_damage = |range| {
             self.skipped_records = true;
@@ -29,14 +35,9 @@ impl Recovered {
                 let Some(map) = self.maps.get(usize::from(record.header.map)) else {
                     continue;
                 };
-                map.index
-                    .find_map(record.header.partition, *hash, |_, place| {
-                        let old = view.chunk(place.position(base)).as_ptr();
-                        [0, 64, 128]
-                            .into_iter()
-                            .for_each(|offset| prefetch(old.wrapping_add(offset)));
-                        Some(())
-                    });
+                if let Some(old) = map.index.first_place(record.header.partition, *hash) {
+                    view.prefetch(old, base);
+                }
             }
             for (record, hash) in &group {
                 self.revision = self.revision.max(record.header.revision);
@@ -49,39 +50,6 @@ impl Recovered {
                     &view,
                     base,
                 );
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives every entry of a map with a limit its revision for a rank.
-    pub fn rank_by_age(&mut self) -> Result<()> {
-        if self
-            .maps
-            .iter()
-            .all(|map| map.ranking.is_none() || map.index.len() == 0)
-        {
-            return Ok(());
-        }
-        let view = self.survey.segments.view(self.survey.end);
-        let mut walk = Walk::new(&view, self.survey.manifest.start);
-        let mut group = Vec::with_capacity(GROUP_RECORDS);
-        // A damaged entry gets no rank: eviction must not make it a missing key.
-        while next_group(&mut walk, &view, &self.maps, &mut group, &mut |_| Ok(()))? {
-            for (
-                Record {
-                    header, position, ..
-                },
-                hash,
-            ) in &group
-            {
-                if header.kind == Kind::Put
-                    && let Some(map) = self.maps.get_mut(usize::from(header.map))
-                    && map.ranking.is_some()
-                    && let Some(at) = map.index.pointing_to(header.partition, *hash, *position)
-                {
-                    map.index.set(at, Column::Rank, header.revision);
-                }
             }
         }
         Ok(())

@@ -18,15 +18,13 @@ pub(crate) use space::Space;
 use crate::chores::Chores;
 use crate::error::{Error, Result};
 use crate::format::record::{HEADER_BYTES_MAX, Source};
-use crate::index::{Column, UNSET, prefetch};
+use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grow_to};
 use crate::options::{Durability, Options};
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
 const MAP_NAME_BYTES_MAX: u64 = 1024;
-/// The processor follows a longer record by itself.
-const PREFETCH_BYTES_MAX: u64 = 512;
 
 /// Named maps over one log. Apart from opening and closing, no call waits for a write or a sync,
 /// so a server can keep the store behind a lock. The caller has three duties:
@@ -98,6 +96,11 @@ impl Store {
         self.names.iter().map(|(name, &map)| (name.as_str(), map))
     }
 
+    /// When a write counts as [safe](Store::safe).
+    pub fn durability(&self) -> Durability {
+        self.options.durability
+    }
+
     /// The state in which the store was found.
     pub fn started(&self) -> Start {
         self.started
@@ -131,13 +134,8 @@ impl Store {
     #[inline]
     pub fn prefetch_record(&self, key: &Key) {
         let index = &self.maps[usize::from(key.map)].index;
-        if let Some(place) = index.find_map(key.partition, key.hash, |_, place| Some(place)) {
-            let record = self.log.chunk(place.position(self.log.start())).as_ptr();
-            let bytes = place.bytes().min(PREFETCH_BYTES_MAX) as usize;
-            (0..bytes)
-                .step_by(64)
-                .for_each(|offset| prefetch(record.wrapping_add(offset)));
-            prefetch(record.wrapping_add(bytes - 1));
+        if let Some(place) = index.first_place(key.partition, key.hash) {
+            self.log.prefetch(place, self.log.start());
         }
     }
 

@@ -44,7 +44,7 @@ impl Store {
         for (name, map) in &recovered.names {
             recovered.maps[usize::from(map.number)].configure(options.settings_of(name));
         }
-        recovered.rank_by_age()?;
+        recovered.rank_by_age();
         Self::resume(volume, recovered, options, now)
     }
 

@@ -56,7 +56,7 @@ impl Member {
     async fn tick_while(&self, goes_on: impl Fn() -> bool) {
         while goes_on() {
             sleep(TICK).await;
-            self.0.coldness.tick((self.0.options.major_faults)());
+            self.0.coldness.tick((self.0.options.blocks_read)());
             self.0.chore_wanted.notify_one();
             self.0.progress.notify_waiters();
         }
@@ -99,7 +99,7 @@ impl Member {
         let is_alone = self.0.owed_replies.load(Ordering::Relaxed) <= 1;
         let is_quick =
             flush.bytes() <= INLINE_FLUSH_BYTES_MAX && last_took <= INLINE_FLUSH_TIME_MAX;
-        is_quick && (is_alone || self.0.options.durability == Durability::Relaxed)
+        is_quick && (is_alone || self.0.durability == Durability::Relaxed)
     }
 
     async fn do_chores_until(self, finished: Arc<AtomicBool>) {

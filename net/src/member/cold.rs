@@ -13,18 +13,20 @@ use crate::op::{KeyPage, Op, Outcome, Outcomes, Refusal};
 
 /// How long a member stays wary after the last cold page.
 const COLD_TICKS: u32 = 50;
+/// How long it looks for one after any read from disk, which may have been of something else.
+const PROBE_TICKS: u32 = 2;
 /// Verifying more than this would hold up the thread's other connections.
 const INLINE_VALUE_BYTES_MAX: usize = 1 << 20;
 
 pub struct Coldness {
-    major_faults: AtomicU64,
+    blocks_read: AtomicU64,
     ticks_left: AtomicU32,
 }
 
 impl Coldness {
-    pub fn new(major_faults: u64) -> Self {
+    pub fn new(blocks_read: u64) -> Self {
         Self {
-            major_faults: major_faults.into(),
+            blocks_read: blocks_read.into(),
             ticks_left: 0.into(),
         }
     }
@@ -34,10 +36,12 @@ impl Coldness {
         self.ticks_left.load(Ordering::Relaxed) > 0
     }
 
-    pub fn tick(&self, major_faults: u64) {
-        if self.major_faults.swap(major_faults, Ordering::Relaxed) != major_faults {
-            self.note_cold_page();
-        } else if self.is_cold() {
+    pub fn tick(&self, blocks_read: u64) {
+        if self.blocks_read.swap(blocks_read, Ordering::Relaxed) != blocks_read {
+            self.ticks_left
+                .fetch_max(1 + PROBE_TICKS, Ordering::Relaxed);
+        }
+        if self.is_cold() {
             self.ticks_left.fetch_sub(1, Ordering::Relaxed);
         }
     }

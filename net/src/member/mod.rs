@@ -43,18 +43,16 @@ pub struct Member(Arc<Shared>);
 pub struct MemberOptions {
     /// The longest value that a client may store.
     pub value_bytes_max: usize,
-    /// That of the store.
-    pub durability: Durability,
-    /// How often the process has had to wait for a page from disk.
-    pub major_faults: fn() -> u64,
+    /// How many blocks the process has read from disk. Major faults would be no guide: they also
+    /// count waits for pages that are being written.
+    pub blocks_read: fn() -> u64,
 }
 
 impl Default for MemberOptions {
     fn default() -> Self {
         Self {
             value_bytes_max: 64 << 20,
-            durability: Durability::Sync,
-            major_faults: || 0,
+            blocks_read: || 0,
         }
     }
 }
@@ -78,6 +76,7 @@ pub enum Placement {
 struct Shared {
     state: Mutex<State>,
     options: MemberOptions,
+    durability: Durability,
     /// [`Store::safe`], readable without the lock.
     safe: AtomicU64,
     /// Why the store stopped, if it failed.
@@ -111,6 +110,7 @@ impl Member {
     /// Nothing becomes safe until the member is [run](Member::run).
     pub fn new(store: Store, options: MemberOptions) -> Self {
         Self(Arc::new(Shared {
+            durability: store.durability(),
             safe: store.safe().0.into(),
             state: Mutex::new(State {
                 store,
@@ -121,7 +121,7 @@ impl Member {
             failure: OnceLock::new(),
             stopping: false.into(),
             owed_replies: 0.into(),
-            coldness: Coldness::new((options.major_faults)()),
+            coldness: Coldness::new((options.blocks_read)()),
             progress: Notify::new(),
             flush_wanted: Notify::new(),
             chore_wanted: Notify::new(),
@@ -138,6 +138,10 @@ impl Member {
 
     pub fn options(&self) -> &MemberOptions {
         &self.0.options
+    }
+
+    pub fn durability(&self) -> Durability {
+        self.0.durability
     }
 
     pub fn usage(&self) -> Usage {

@@ -151,20 +151,16 @@ impl World {
 
     /// One life of the member's process.
     async fn live(self) {
-        let durability = self.durability;
         let geometry = Geometry::new(16 << 10, BLOCK_BYTES).unwrap();
         let options = Options {
-            durability,
+            durability: self.durability,
             geometry,
             ..Options::default()
         };
         match Store::open(self.disk.mount(), options, Timestamp::now()) {
             Ok(store) => {
-                let options = MemberOptions {
-                    durability,
-                    ..MemberOptions::default()
-                };
-                self.serve(&Member::new(store, options)).await;
+                self.serve(&Member::new(store, MemberOptions::default()))
+                    .await
             }
             Err(error) => {
                 let is_damage = matches!(error, larder_engine::Error::Damaged(_));

@@ -88,7 +88,7 @@ pub fn config<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
 /// Larder's settings, under the names of Redis's nearest.
 fn settings(redis: &Redis) -> [(&'static str, String); 8] {
     let options = redis.member.options();
-    let appendfsync = match options.durability {
+    let appendfsync = match redis.member.durability() {
         Durability::Sync => "always",
         Durability::Relaxed => "everysec",
     };

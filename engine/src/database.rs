@@ -63,7 +63,6 @@ impl Database {
     /// A key's value. This counts as a hit.
     pub fn get(&mut self, map: Map, key: impl AsRef<[u8]>) -> Result<Option<Cow<'_, [u8]>>> {
         let key = map.key(key.as_ref());
-        self.store.prefetch_index(&key);
         let find = |store: &mut Store, now| {
             let mut entry = store.entry(key, now)?;
             entry.hit();
@@ -88,9 +87,8 @@ impl Database {
         mut visit: impl FnMut(Option<&[u8]>),
     ) -> Result<()> {
         for group in keys.chunks(PREFETCH_KEYS) {
-            let hashed = || group.iter().map(|key| map.key(key.as_ref()));
-            hashed().for_each(|key| self.store.prefetch_index(&key));
-            hashed().for_each(|key| self.store.prefetch_record(&key));
+            self.store
+                .prefetch(group.iter().map(|key| map.key(key.as_ref())));
             for key in group {
                 visit(self.get(map, key)?.as_deref());
             }
@@ -293,8 +291,7 @@ impl Batch {
 
         store.atomically(intent, bytes, |store| {
             for group in changes.chunks(PREFETCH_KEYS) {
-                group.iter().for_each(|(key, _)| store.prefetch_index(key));
-                group.iter().for_each(|(key, _)| store.prefetch_record(key));
+                store.prefetch(group.iter().map(|&(key, _)| key));
                 for &(key, change) in group {
                     if let Some((value, lifetime)) = &change.put {
                         store.put(

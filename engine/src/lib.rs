@@ -55,6 +55,7 @@ mod map;
 mod options;
 #[cfg(madsim)]
 pub mod planted;
+mod prefetch;
 mod recovery;
 mod store;
 mod value;

@@ -12,6 +12,7 @@ use crate::eviction::Ranking;
 use crate::format::record::{Kind, Record, Source};
 use crate::index::{At, Index, Place};
 use crate::options::MapSettings;
+use crate::prefetch::Prefetch;
 
 pub(crate) const CATALOGUE: u16 = 0;
 
@@ -159,6 +160,37 @@ impl MapState {
                 .max_bytes
                 .is_some_and(|limit| self.index.bytes() > limit)
     }
+}
+
+/// Starts fetching the index for some entries, each given by its map, partition and hash.
+#[inline]
+pub(crate) fn prefetch_slots(maps: &[MapState], entries: impl Iterator<Item = (u16, u16, u32)>) {
+    Prefetch::together(|lines| {
+        for (map, partition, hash) in entries {
+            if let Some(map) = maps.get(usize::from(map)) {
+                map.index.prefetch(partition, hash, lines);
+            }
+        }
+    });
+}
+
+/// The same, and then their records. `base` is the start of the log.
+#[inline]
+pub(crate) fn prefetch_entries(
+    maps: &[MapState],
+    entries: impl Iterator<Item = (u16, u16, u32)> + Clone,
+    log: &impl Source,
+    base: u64,
+) {
+    prefetch_slots(maps, entries.clone());
+    Prefetch::together(|lines| {
+        for (map, partition, hash) in entries {
+            let map = maps.get(usize::from(map));
+            if let Some(place) = map.and_then(|map| map.index.first_place(partition, hash)) {
+                log.prefetch(place, base, lines);
+            }
+        }
+    });
 }
 
 /// The map with this number, made if need be.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::format::record::{Body, Draft, Kind, Record, Target};
 use crate::index::At;
 use crate::log::{Log, Segments, Step, Walk};
-use crate::map::{CATALOGUE, Key};
+use crate::map::{CATALOGUE, Key, prefetch_slots};
 use crate::store::Store;
 
 /// Compaction runs while dead bytes are over this share of the live ones, plus the slack.
@@ -26,8 +26,7 @@ const STEP_BYTES_MAX: u64 = 512 << 10;
 /// Steps wait for the flushes, so that no batch grows slow. Nor do they get more than a segment
 /// ahead, since copies free nothing until they are synced.
 const UNWRITTEN_BYTES_MAX: u64 = 1 << 20;
-/// How many records ahead the index is prefetched.
-const PREFETCH_DISTANCE: usize = 16;
+const PREFETCH_RECORDS: usize = 64;
 
 pub(super) struct Compaction {
     /// No live record lies before this.
@@ -92,6 +91,20 @@ enum Candidate {
         position: u64,
     },
     Damaged(Range<u64>),
+}
+
+impl Candidate {
+    fn entry(&self) -> Option<(u16, u16, u32)> {
+        match *self {
+            Self::Good {
+                map,
+                partition,
+                hash,
+                ..
+            } => Some((map, partition, hash)),
+            Self::Damaged(_) => None,
+        }
+    }
 }
 
 impl Reading {
@@ -168,15 +181,9 @@ impl Store {
         let segments = self.log.segments().clone();
         let view = segments.view(self.log.written());
         for (number, candidate) in candidates.iter().enumerate() {
-            if let Some(&Candidate::Good {
-                map,
-                partition,
-                hash,
-                ..
-            }) = candidates.get(number + PREFETCH_DISTANCE)
-                && let Some(map) = self.maps.get(usize::from(map))
-            {
-                map.index.prefetch(partition, hash);
+            if number.is_multiple_of(PREFETCH_RECORDS) {
+                let group = candidates[number..].iter().take(PREFETCH_RECORDS);
+                prefetch_slots(&self.maps, group.filter_map(Candidate::entry));
             }
             let &Candidate::Good {
                 map,

@@ -12,7 +12,8 @@ use bytes::{Buf, BufMut, BytesMut};
 
 use super::NUMBER_LIMIT;
 use crate::expiry::{Expiry, Timestamp, millis};
-use crate::index::{Place, prefetch};
+use crate::index::Place;
+use crate::prefetch::Prefetch;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
 /// The longest key.
@@ -60,13 +61,9 @@ pub trait Source {
 
     /// Starts fetching a record. `base` is the start of the log.
     #[inline]
-    fn prefetch(&self, place: Place, base: u64) {
+    fn prefetch(&self, place: Place, base: u64, lines: &mut Prefetch) {
         let record = self.chunk(place.position(base)).as_ptr();
-        let bytes = place.bytes().min(PREFETCH_BYTES_MAX) as usize;
-        (0..bytes)
-            .step_by(64)
-            .for_each(|offset| prefetch(record.wrapping_add(offset)));
-        prefetch(record.wrapping_add(bytes - 1));
+        lines.add_bytes(record, place.bytes().min(PREFETCH_BYTES_MAX) as usize);
     }
 
     /// Hands over a stretch piece by piece, or returns `None` if some of it is out of reach.

@@ -4,7 +4,8 @@
 //! entries before it allow. The last slot is always empty, which ends every search.
 
 use super::min_tree::MinTree;
-use super::{Column, HashRange, Place, Row, UNSET, prefetch};
+use super::{Column, HashRange, Place, Row, UNSET};
+use crate::prefetch::Prefetch;
 
 /// Percentages of home slots in use.
 const LOAD_MAX: usize = 87;
@@ -97,16 +98,16 @@ impl Leaf {
     }
 
     #[inline]
-    pub fn prefetch(&self, hash: u32) {
+    pub fn prefetch(&self, hash: u32, lines: &mut Prefetch) {
         let home = self.home(hash);
         for slot in [home, home + 5] {
-            prefetch(self.slots.as_ptr().wrapping_add(slot).cast());
+            lines.add(self.slots.as_ptr().wrapping_add(slot));
         }
         for numbers in self.columns.iter().flatten() {
             for slot in [home, home + 8] {
-                prefetch(numbers.by_slot.as_ptr().wrapping_add(slot).cast());
+                lines.add(numbers.by_slot.as_ptr().wrapping_add(slot));
             }
-            numbers.floors.prefetch(self.share_of(hash));
+            lines.add(numbers.floors.address_of(self.share_of(hash)));
         }
     }
 
@@ -293,7 +294,7 @@ impl Leaf {
     pub fn rank_chosen(
         &mut self,
         chooses: impl Fn(Place) -> bool,
-        prefetch: impl Fn(Place),
+        prefetch: impl Fn(Place, &mut Prefetch),
         rank_of: impl Fn(Place) -> u64,
     ) {
         // Without a branch, since no processor can guess which slots are chosen.
@@ -303,9 +304,11 @@ impl Leaf {
             count += usize::from(slot.is_used() & chooses(slot.place));
         }
         for group in chosen[..count].chunks(PREFETCH_ENTRIES) {
-            group
-                .iter()
-                .for_each(|&at| prefetch(self.slots[at as usize].place));
+            Prefetch::together(|lines| {
+                group
+                    .iter()
+                    .for_each(|&at| prefetch(self.slots[at as usize].place, lines));
+            });
             for &at in group {
                 let rank = rank_of(self.slots[at as usize].place);
                 self.numbers(Column::Rank).by_slot[at as usize] = rank;

@@ -1,6 +1,7 @@
 //! Numbers whose least is always at hand.
 
-use super::{UNSET, prefetch};
+use super::UNSET;
+use crate::prefetch::prefetch;
 
 /// A binary tree in an array. Node 1 is the root, the numbers are the second half, and every
 /// other node is the lesser of its two children.
@@ -32,13 +33,8 @@ impl MinTree {
     }
 
     #[inline]
-    pub fn prefetch(&self, which: usize) {
-        prefetch(
-            self.nodes
-                .as_ptr()
-                .wrapping_add(self.width() + which)
-                .cast(),
-        );
+    pub fn address_of(&self, which: usize) -> *const u64 {
+        self.nodes.as_ptr().wrapping_add(self.width() + which)
     }
 
     /// Which number is the least, unless all are unset.
@@ -48,8 +44,8 @@ impl MinTree {
         while node < self.width() {
             // A node's descendants three levels down lie together.
             if let Some(descendants) = self.nodes.get(8 * node..8 * node + 8) {
-                prefetch(descendants.as_ptr().cast());
-                prefetch(descendants[7..].as_ptr().cast());
+                prefetch(descendants.as_ptr());
+                prefetch(descendants[7..].as_ptr());
             }
             node = 2 * node + usize::from(self.nodes[2 * node] != min);
         }

@@ -16,6 +16,8 @@ use min_tree::MinTree;
 pub use place::Place;
 pub use range::HashRange;
 
+use crate::prefetch::Prefetch;
+
 /// The number in a column that was never set.
 pub const UNSET: u64 = u64::MAX;
 
@@ -87,9 +89,9 @@ impl Index {
     }
 
     #[inline]
-    pub fn prefetch(&self, partition: u16, hash: u32) {
+    pub fn prefetch(&self, partition: u16, hash: u32, lines: &mut Prefetch) {
         if let Some(leaf) = self.leaf_of(partition, hash) {
-            self.leaves[leaf].prefetch(hash);
+            self.leaves[leaf].prefetch(hash, lines);
         }
     }
 
@@ -211,7 +213,7 @@ impl Index {
     pub fn rank_in_turns(
         &mut self,
         turns: impl Iterator<Item = impl Fn(Place) -> bool>,
-        prefetch: impl Fn(Place),
+        prefetch: impl Fn(Place, &mut Prefetch),
         rank_of: impl Fn(Place) -> u64,
     ) {
         for chooses in turns {
@@ -352,16 +354,4 @@ impl Cursor {
     pub(crate) fn at(partition: u16, hash: u32) -> Self {
         Self(u64::from(partition) << 32 | u64::from(hash))
     }
-}
-
-/// Asks the processor to fetch a cache line while other work goes on.
-#[inline]
-pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is only a hint. It never faults, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

@@ -35,8 +35,11 @@ impl Recovered {
                     }
                     move |place: Place| window.contains(&place.position(base))
                 });
-            map.index
-                .rank_in_turns(windows, |place| view.prefetch(place, base), revision_at);
+            map.index.rank_in_turns(
+                windows,
+                |place, lines| view.prefetch(place, base, lines),
+                revision_at,
+            );
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::expiry::{Deadline, Timestamp};
 use crate::format::record::{Kind, Record, Source, Target};
 use crate::index::{Column, Index, Place};
 use crate::log::{Step, View, Walk};
-use crate::map::{Key, Lookup, MapState, grow_to};
+use crate::map::{Key, Lookup, grow_to, prefetch_entries};
 
 /// Records are taken in groups, so that their cache misses overlap.
 const GROUP_RECORDS: usize = 32;
@@ -30,15 +30,11 @@ impl Recovered {
             self.skipped_records = true;
             mode.report(view.segments.unreadable(range))
         };
-        while next_group(&mut walk, &view, &self.maps, &mut group, &mut on_damage)? {
-            for (record, hash) in &group {
-                let Some(map) = self.maps.get(usize::from(record.header.map)) else {
-                    continue;
-                };
-                if let Some(old) = map.index.first_place(record.header.partition, *hash) {
-                    view.prefetch(old, base);
-                }
-            }
+        while next_group(&mut walk, &view, &mut group, &mut on_damage)? {
+            let entries = group
+                .iter()
+                .map(|(Record { header, .. }, hash)| (header.map, header.partition, *hash));
+            prefetch_entries(&self.maps, entries, &view, base);
             for (record, hash) in &group {
                 self.revision = self.revision.max(record.header.revision);
                 self.largest_record_bytes =
@@ -56,11 +52,10 @@ impl Recovered {
     }
 }
 
-/// Refills `group`, prefetching the index for it. Returns false at the end of the log.
+/// Refills `group`. Returns false at the end of the log.
 fn next_group<'a>(
     walk: &mut Walk<'a>,
     view: &View,
-    maps: &[MapState],
     group: &mut Vec<Hashed<'a>>,
     on_damage: &mut impl FnMut(std::ops::Range<u64>) -> Result<()>,
 ) -> Result<bool> {
@@ -79,9 +74,6 @@ fn next_group<'a>(
             Kind::Discard | Kind::Lost => Target::decode(record.key()).hash,
             Kind::Clear | Kind::Commit => 0,
         };
-        if let Some(map) = maps.get(usize::from(record.header.map)) {
-            map.index.prefetch(record.header.partition, hash);
-        }
         group.push((record, hash));
     }
     Ok(!group.is_empty())

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
-use crate::map::{CATALOGUE, Key, Map, MapState, grow_to};
+use crate::map::{CATALOGUE, Key, Map, MapState, grow_to, prefetch_entries};
 use crate::options::{Durability, Options};
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
@@ -121,22 +121,12 @@ impl Store {
         }
     }
 
-    /// Starts fetching a key's part of the index. Doing this for a batch of keys, and then
-    /// [`prefetch_record`](Store::prefetch_record), overlaps their cache misses.
+    /// Starts fetching what looking up some dozens of keys will read, so that their cache misses
+    /// overlap.
     #[inline]
-    pub fn prefetch_index(&self, key: &Key) {
-        self.maps[usize::from(key.map)]
-            .index
-            .prefetch(key.partition, key.hash);
-    }
-
-    /// Starts fetching a key's record.
-    #[inline]
-    pub fn prefetch_record(&self, key: &Key) {
-        let index = &self.maps[usize::from(key.map)].index;
-        if let Some(place) = index.first_place(key.partition, key.hash) {
-            self.log.prefetch(place, self.log.start());
-        }
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = Key<'k>> + Clone) {
+        let entries = keys.map(|key| (key.map, key.partition, key.hash));
+        prefetch_entries(&self.maps, entries, &self.log, self.log.start());
     }
 
     /// Adds the parts of the log that looking up `key` would read. When data may be cold, load

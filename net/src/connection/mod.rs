@@ -4,6 +4,9 @@
 mod input;
 mod wire;
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use bytes::Bytes;
 use larder_engine::{Cursor, LargeValue, Map, Position};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -173,6 +176,7 @@ impl<S: Stream> Connection<S> {
 
     /// Sends the output, once everything that it reports is safe.
     pub async fn send(&mut self) -> Result<(), Hangup> {
+        let_others_go_first().await;
         self.send_output().await?;
         self.settle();
         Ok(())
@@ -188,6 +192,20 @@ impl<S: Stream> Connection<S> {
         }
         Ok(())
     }
+}
+
+/// Goes to the back of the queue without polling the system, as tokio's own yield would. Serving
+/// all ready requests and then sending all replies keeps each kind of work in the cache.
+async fn let_others_go_first() {
+    let mut waited = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 impl<S> Connection<S> {

@@ -15,6 +15,7 @@ use super::{Hangup, Input, Stream};
 pub const STALL_DEADLINE: Duration = Duration::from_secs(15);
 /// How much a client may send while it takes no replies.
 const BACKLOG_BYTES_MAX: usize = 128 << 20;
+const BACKLOG_STEP_BYTES: usize = 64 << 10;
 
 pub struct Wire<S> {
     stream: S,
@@ -76,12 +77,16 @@ impl<S: Stream> Wire<S> {
         self.stream.flush().await.map_err(|_| Hangup::Left)
     }
 
+    /// Ready when the backlog has grown by enough to show that the client is really sending.
     fn poll_backlog(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
-        if self.ended || self.backlog.len() >= BACKLOG_BYTES_MAX {
-            return Poll::Pending;
+        let goal = (self.backlog.len() + 1).next_multiple_of(BACKLOG_STEP_BYTES);
+        while self.backlog.len() < goal {
+            if self.ended || goal > BACKLOG_BYTES_MAX {
+                return Poll::Pending;
+            }
+            self.backlog.reserve(4 << 10);
+            self.ended = ready!(pin!(self.stream.read_buf(&mut self.backlog)).poll(context))? == 0;
         }
-        self.backlog.reserve(4 << 10);
-        self.ended = ready!(pin!(self.stream.read_buf(&mut self.backlog)).poll(context))? == 0;
         Poll::Ready(Ok(()))
     }
 }

@@ -12,6 +12,7 @@ use super::{Member, off_thread};
 const TICK: Duration = Duration::from_millis(50);
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(3);
+const GATHERING_ROUNDS_MAX: usize = 8;
 /// A flush that is likely to be this small and this quick is not worth waking a thread for.
 const INLINE_FLUSH_BYTES_MAX: u64 = if cfg!(madsim) { 128 } else { 1 << 20 };
 const INLINE_FLUSH_TIME_MAX: Duration = Duration::from_millis(1);
@@ -66,6 +67,7 @@ impl Member {
     async fn flush_until(self, finished: Arc<AtomicBool>) {
         let mut last_took = Duration::ZERO;
         while !finished.load(Ordering::SeqCst) {
+            self.gather().await;
             let flush = self.0.state.lock().store.begin_flush();
             let Some(flush) = flush else {
                 self.0.flush_wanted.notified().await;
@@ -90,6 +92,20 @@ impl Member {
             }
             self.0.progress.notify_waiters();
             self.0.chore_wanted.notify_one();
+        }
+    }
+
+    /// Lets requests that have already arrived join the batch. A sync takes as much processor
+    /// time as a dozen of them, so fewer and larger batches serve everyone sooner.
+    async fn gather(&self) {
+        let mut owed_before = 1;
+        for _ in 0..GATHERING_ROUNDS_MAX {
+            let owed = self.0.owed_replies.load(Ordering::Relaxed);
+            if owed <= owed_before {
+                break;
+            }
+            owed_before = owed;
+            tokio::task::yield_now().await;
         }
     }
 

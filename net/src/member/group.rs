@@ -1,107 +1,153 @@
-//! What a group of ops may write, worked out first so that it cannot run out of room half way.
+//! Looking a group of ops over before any is carried out, so that it cannot fail half way for want
+//! of room, over a limit, or on a damaged key.
 
 use std::collections::HashMap;
 
-use larder_engine::{Error, Intent, Key, Store, Timestamp};
+use larder_engine::{Intent, Key, Map, SMALL_VALUE_BYTES_MAX, Store, Timestamp};
 
 use super::MemberOptions;
 use super::execute::Halt;
-use crate::op::{Action, Edit, Op, Refusal};
+use crate::op::{Action, Condition, Edit, Op, Refusal};
 
+/// Listing more under the lock would hold up every other client.
+const LISTED_KEYS_MAX: u64 = 100_000;
+
+#[derive(Default)]
 pub struct Cost {
     /// `None` if the group only reads.
     pub intent: Option<Intent>,
-    pub bytes: u64,
+    pub written_bytes: u64,
+    pub copied_bytes: usize,
+    listed_keys: u64,
 }
 
-/// The most that each key's value may have grown to, by map number and key.
-type Sizes<'a> = HashMap<(u16, &'a [u8]), usize>;
+struct Survey<'a, 's> {
+    store: &'s mut Store,
+    options: &'s MemberOptions,
+    now: Timestamp,
+    /// The most that the group may have made of each value so far, by map number and key. Not
+    /// kept if no op looks at a value.
+    sizes: Option<HashMap<(u16, &'a [u8]), usize>>,
+    cost: Cost,
+}
 
 impl Cost {
+    /// Looking keys up and counting maps also removes what has expired. Inside the group, that
+    /// would take room that nobody had reserved.
     pub fn of(
         ops: &[Op],
         store: &mut Store,
         options: &MemberOptions,
         now: Timestamp,
     ) -> Result<Self, Halt> {
-        let rewrites_values = ops.iter().any(|op| {
-            matches!(
-                op,
-                Op::Key(
-                    _,
-                    Action::Edit(_) | Action::Step(_) | Action::Expire { .. } | Action::Copy { .. }
-                )
-            )
-        });
-        let mut sizes = Sizes::new();
-        let mut cost = Self {
-            intent: None,
-            bytes: 0,
+        let actions = || ops.iter().filter_map(Op::action);
+        let writes =
+            actions().any(Action::writes) || ops.iter().any(|op| matches!(op, Op::Clear(_)));
+        let sizes = actions().any(uses_value).then(HashMap::new);
+        let mut survey = Survey {
+            store,
+            options,
+            now,
+            sizes,
+            cost: Self::default(),
         };
         for op in ops {
-            let Op::Key(key, action) = op else {
-                // A message must not be published twice, as it would if the group started over.
-                if matches!(op, Op::Clear(_) | Op::Publish { .. }) {
-                    cost.intent.get_or_insert(Intent::Delete);
-                }
-                continue;
-            };
-            let (target, value_bytes) = match action {
-                Action::Get | Action::Touch | Action::Peek | Action::Watch | Action::Require(_) => {
-                    continue;
-                }
-                Action::Delete { .. } => {
-                    cost.intent.get_or_insert(Intent::Delete);
-                    cost.bytes += Store::bytes_to_write(key, 0);
-                    continue;
-                }
-                Action::Put { value, .. } => {
-                    store.check_sizes(key, value.len())?;
-                    (key, value.len())
-                }
-                Action::Expire { .. } => (key, size_of(key, &sizes, store, now)?),
-                Action::Copy { to, .. } => (to, size_of(key, &sizes, store, now)?),
-                Action::Step(step) => (key, step.unbounded().result_bytes_max(0)),
-                // It will be refused, whatever the key holds.
-                Action::Edit(edit @ Edit::Overwrite { .. })
-                    if edit.result_bytes_max(0) > options.value_bytes_max =>
-                {
-                    continue;
-                }
-                Action::Edit(edit) => {
-                    let old_bytes = size_of(key, &sizes, store, now)?;
-                    (
-                        key,
-                        edit.result_bytes_max(old_bytes)
-                            .min(options.value_bytes_max),
-                    )
-                }
-            };
-            if rewrites_values {
-                let size = sizes
-                    .entry((target.map_number(), target.bytes()))
-                    .or_default();
-                *size = value_bytes.max(*size);
+            match *op {
+                Op::Key(key, ref action) if writes => survey.add_action(key, action)?,
+                Op::Count(map) => survey.add_listing(map, 0)?,
+                Op::Scan { map, limit, .. } => survey.add_listing(map, limit)?,
+                Op::Clear(_) => _ = survey.cost.intent.get_or_insert(Intent::Delete),
+                Op::Key(..) | Op::Publish { .. } | Op::Group { .. } => {}
             }
-            cost.intent = Some(Intent::Write);
-            cost.bytes += Store::bytes_to_write(target, value_bytes);
         }
-        Refusal::check_size(
-            "a transaction",
-            cost.bytes as usize,
-            options.request_bytes_max(),
-        )?;
-        Ok(cost)
+        let written_bytes = survey.cost.written_bytes as usize;
+        Refusal::check_size("a transaction", written_bytes, options.request_bytes_max())?;
+        Ok(survey.cost)
     }
 }
 
-fn size_of(key: &Key, sizes: &Sizes, store: &mut Store, now: Timestamp) -> Result<usize, Halt> {
-    let stored = match store.entry(*key, now) {
-        // The op itself will be refused.
-        Err(Error::Damaged(_)) => 0,
-        entry => entry?.found().map_or(0, |found| found.value_bytes),
-    };
-    Ok(sizes
-        .get(&(key.map_number(), key.bytes()))
-        .map_or(stored, |&size| size.max(stored)))
+impl<'a> Survey<'a, '_> {
+    fn add_listing(&mut self, map: Map, limit: usize) -> Result<(), Halt> {
+        self.cost.listed_keys += self.store.len(map, self.now)?.min(limit as u64);
+        if self.cost.listed_keys > LISTED_KEYS_MAX {
+            return Err(Refusal::TooManyListed(LISTED_KEYS_MAX).into());
+        }
+        Ok(())
+    }
+
+    fn add_action(&mut self, key: Key<'a>, action: &Action<'a>) -> Result<(), Halt> {
+        let old_bytes = match action {
+            Action::Put {
+                when: Condition::Always,
+                fetch: false,
+                ..
+            } => 0,
+            _ => self.size_of(key)?,
+        };
+        if action.fetches() && old_bytes <= SMALL_VALUE_BYTES_MAX {
+            self.cost.copied_bytes += old_bytes;
+        }
+        match action {
+            Action::Get | Action::Touch | Action::Peek | Action::Watch | Action::Require(_) => {}
+            Action::Delete { .. } => {
+                self.cost.intent.get_or_insert(Intent::Delete);
+                self.cost.written_bytes += Store::bytes_to_write(&key, 0);
+            }
+            Action::Put { value, .. } => {
+                self.store.check_sizes(&key, value.len())?;
+                self.add_write(key, value.len());
+            }
+            Action::Expire { .. } => self.add_write(key, old_bytes),
+            Action::Copy { to, .. } => {
+                self.size_of(*to)?;
+                self.add_write(*to, old_bytes);
+            }
+            Action::Edit(edit) => self.add_edit(key, edit, old_bytes),
+            Action::Step(step) => self.add_edit(key, &step.unbounded(), old_bytes),
+        }
+        Ok(())
+    }
+
+    fn add_edit(&mut self, key: Key<'a>, edit: &Edit, old_bytes: usize) {
+        // Whatever the value is by then, such an edit is refused and writes nothing.
+        let is_hopeless = matches!(edit, Edit::Overwrite { .. })
+            && edit.result_bytes_max(0) > self.options.value_bytes_max;
+        if !is_hopeless {
+            self.add_write(
+                key,
+                edit.result_bytes_max(old_bytes)
+                    .min(self.options.value_bytes_max),
+            );
+        }
+    }
+
+    fn add_write(&mut self, key: Key<'a>, value_bytes: usize) {
+        if let Some(sizes) = &mut self.sizes {
+            let size = sizes.entry((key.map_number(), key.bytes())).or_default();
+            *size = value_bytes.max(*size);
+        }
+        self.cost.intent = Some(Intent::Write);
+        self.cost.written_bytes += Store::bytes_to_write(&key, value_bytes);
+    }
+
+    fn size_of(&mut self, key: Key) -> Result<usize, Halt> {
+        let stored = self
+            .store
+            .entry(key, self.now)?
+            .found()
+            .map_or(0, |found| found.value_bytes);
+        let made = self
+            .sizes
+            .as_ref()
+            .and_then(|sizes| sizes.get(&(key.map_number(), key.bytes())));
+        Ok(made.map_or(stored, |&made| made.max(stored)))
+    }
+}
+
+fn uses_value(action: &Action) -> bool {
+    action.fetches()
+        || matches!(
+            action,
+            Action::Edit(_) | Action::Step(_) | Action::Expire { .. } | Action::Copy { .. }
+        )
 }

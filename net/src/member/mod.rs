@@ -3,18 +3,19 @@
 //! Connections parse, hash and encode outside the lock, and take it once for a batch of ops.
 //! Nothing slow happens inside it. [`Member::run`] does the flushes and the chores.
 
+mod actions;
 mod background;
 mod cold;
 mod execute;
 mod group;
+mod large;
 mod watches;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
-use larder_engine::{Durability, Error, Key, Map, Position, Store, Timestamp, Usage, Value};
+use larder_engine::{Durability, Error, Key, Map, Position, Store, Timestamp, Usage};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -22,9 +23,10 @@ use tokio::time::Instant;
 pub(crate) use cold::off_thread;
 
 use self::cold::Coldness;
-use self::execute::{Execution, Halt, Original, PreparedEdit};
+use self::execute::{Execution, Halt};
+use self::large::Prepared;
 use self::watches::Watches;
-use crate::op::{Action, Op, Outcomes, Refusal};
+use crate::op::{Op, Outcomes, Refusal};
 use crate::topic::Topics;
 
 const PARTITIONS: u16 = 271;
@@ -156,7 +158,7 @@ impl Member {
         visit(&mut self.0.state.lock().topics)
     }
 
-    /// Ends one [`Action::Watch`] of a key.
+    /// Ends one [watch](crate::op::Action::Watch) of a key.
     pub fn release(&self, key: &Key) {
         self.0.state.lock().watches.release(key);
     }
@@ -182,9 +184,9 @@ impl Member {
                     progress.await;
                     None
                 }
-                Halt::LargeEdit(original) => {
-                    let edited = self.prepare_edit(op, *original).await;
-                    edited.map(|edited| prepared = Some(edited)).err()
+                Halt::Large(original) => {
+                    let made = self.prepare(op, *original).await;
+                    made.map(|made| prepared = Some(made)).err()
                 }
             };
             if let Some(refusal) = refusal {
@@ -199,21 +201,24 @@ impl Member {
     /// Waits until no crash can take back what was observed.
     pub async fn until_safe(&self, observed: Position) -> Result<(), Unknown> {
         let is_safe = || self.0.safe.load(Ordering::Acquire) >= observed.0;
-        let mut waiting_since = None;
-        while !is_safe() {
+        if is_safe() {
+            return Ok(());
+        }
+        let waiting_since = Instant::now();
+        loop {
             let progress = self.0.progress.notified();
+            // First, since a stalled flush may have kept this very thread from looking sooner.
+            if waiting_since.elapsed() > SAFETY_DEADLINE {
+                return Err(Unknown::Late);
+            }
             if is_safe() {
-                break;
+                return Ok(());
             }
             if let Some(failure) = self.0.failure.get() {
                 return Err(Unknown::Failed(failure.clone()));
             }
-            if waiting_since.get_or_insert_with(Instant::now).elapsed() > SAFETY_DEADLINE {
-                return Err(Unknown::Late);
-            }
             progress.await;
         }
-        Ok(())
     }
 
     /// A stop waits for the replies that are owed, since a client that loses one cannot know
@@ -230,7 +235,7 @@ impl Member {
         &self,
         ops: &[Op],
         outcomes: &mut Outcomes,
-        prepared: Option<PreparedEdit>,
+        prepared: Option<Prepared>,
     ) -> Result<(), Halt> {
         let waiting = &ops[outcomes.list.len()..];
         if waiting.is_empty() {
@@ -246,9 +251,13 @@ impl Member {
             topics,
         } = &mut *state;
         if waiting.len() > 1 {
-            let keys = || waiting.iter().take(PREFETCH_OPS_MAX).filter_map(Op::key);
-            keys().for_each(|key| store.prefetch_index(key));
-            keys().for_each(|key| store.prefetch_record(key));
+            store.prefetch(
+                waiting
+                    .iter()
+                    .take(PREFETCH_OPS_MAX)
+                    .filter_map(Op::key)
+                    .copied(),
+            );
         }
         // Read under the lock, so that time runs in the order that ops do.
         let now = Timestamp::now();
@@ -270,23 +279,5 @@ impl Member {
             self.0.flush_wanted.notify_one();
         }
         done
-    }
-
-    async fn prepare_edit(&self, op: &Op<'_>, original: Original) -> Result<PreparedEdit, Refusal> {
-        let Op::Key(_, Action::Edit(edit)) = op else {
-            unreachable!("only an edit is prepared")
-        };
-        let old = match original.value {
-            Some(Value::Large(large)) => Some(self.load(large).await?),
-            Some(Value::Small(bytes)) => Some(bytes.into_owned().into()),
-            None => None,
-        };
-        let edited = edit.apply(old.as_deref())?;
-        let value = Bytes::from(edited.value).into();
-        Ok(PreparedEdit {
-            based_on: original.revision,
-            value,
-            number: edited.number,
-        })
     }
 }

@@ -7,6 +7,9 @@ use fancy_regex::{Regex, RegexBuilder};
 
 /// Bounds the work on one key, for patterns with look-around or back-references.
 const BACKTRACKS_MAX: usize = 100_000;
+/// Together these bound the memory of a pattern, which may compile to many parts.
+const PATTERN_BYTES_MAX: usize = 1024;
+const COMPILED_PART_BYTES_MAX: usize = 1 << 20;
 
 pub struct Pattern(Regex);
 
@@ -14,10 +17,20 @@ impl Pattern {
     /// `encoded` is in Java's modified UTF-8.
     pub fn new(encoded: &[u8]) -> Result<Self, String> {
         let java = simd_cesu8::mutf8::decode(encoded).map_err(|_| "its pattern is not text")?;
-        let translated = translate(&java);
+        if encoded.len() > PATTERN_BYTES_MAX {
+            return Err(format!(
+                "its pattern is over {PATTERN_BYTES_MAX} bytes; shorten it"
+            ));
+        }
+        let translated = translate(&java).ok_or_else(|| {
+            format!(
+                "its pattern {java:?} has an escape or a group that is not supported; rewrite it"
+            )
+        })?;
         let compile = |text: &str| {
             RegexBuilder::new(text)
                 .backtrack_limit(BACKTRACKS_MAX)
+                .delegate_size_limit(COMPILED_PART_BYTES_MAX)
                 .build()
         };
         // Alone first, or a stray bracket could pair with the ones around it.
@@ -36,13 +49,15 @@ impl Pattern {
     }
 }
 
-fn translate(java: &str) -> String {
+/// Lets through only what both sides know. The library also has recursion, which can expand
+/// without bound.
+fn translate(java: &str) -> Option<String> {
     let (mut out, mut rest) = (String::new(), java);
     let (mut class_depth, mut sets_flags) = (0_usize, false);
     while let Some(next) = rest.chars().next() {
         rest = &rest[next.len_utf8()..];
         match next {
-            '\\' => rest = translate_escape(rest, &mut out),
+            '\\' => rest = translate_escape(rest, &mut out)?,
             // Java's dot stops at every kind of line end, unless a flag says otherwise.
             '.' if class_depth == 0 && !sets_flags => out += r"[^\n\r\x{85}\x{2028}\x{2029}]",
             // These have a meaning inside the library's brackets, and none inside Java's.
@@ -52,9 +67,14 @@ fn translate(java: &str) -> String {
                 match next {
                     '[' => class_depth += 1,
                     ']' => class_depth = class_depth.saturating_sub(1),
-                    '(' if rest.starts_with('?') => {
-                        let mut flags = rest[1..].chars().take_while(char::is_ascii_alphabetic);
-                        sets_flags |= flags.any(|flag| flag == 's');
+                    // Escaped, in case the library does not agree that this is inside brackets.
+                    '(' if class_depth > 0 => out.push('\\'),
+                    '(' if rest.starts_with(['?', '*']) => {
+                        let group = rest.strip_prefix('?')?;
+                        let after_flags = group.trim_start_matches(['i', 'm', 's', 'u', '-']);
+                        let flags = &group[..group.len() - after_flags.len()];
+                        sets_flags |= flags.contains('s');
+                        after_flags.strip_prefix([':', '=', '!', '>', '<', ')'])?;
                     }
                     _ => {}
                 }
@@ -62,15 +82,12 @@ fn translate(java: &str) -> String {
             }
         }
     }
-    out
+    Some(out)
 }
 
 /// Translates what follows a backslash, and returns the rest.
-fn translate_escape<'a>(escaped: &'a str, out: &mut String) -> &'a str {
-    let Some(letter) = escaped.chars().next() else {
-        out.push('\\');
-        return escaped;
-    };
+fn translate_escape<'a>(escaped: &'a str, out: &mut String) -> Option<&'a str> {
+    let letter = escaped.chars().next()?;
     let mut rest = &escaped[letter.len_utf8()..];
     // Java's classes are ASCII only.
     let class = match letter.to_ascii_lowercase() {
@@ -94,10 +111,11 @@ fn translate_escape<'a>(escaped: &'a str, out: &mut String) -> &'a str {
                 .chars()
                 .for_each(|literal| push_literal(literal, out));
         }
-        _ if letter.is_ascii_alphanumeric() => out.extend(['\\', letter]),
+        _ if "123456789aefnrtxubBAzZkpPR".contains(letter) => out.extend(['\\', letter]),
+        _ if letter.is_ascii_alphanumeric() => return None,
         _ => push_literal(letter, out),
     }
-    rest
+    Some(rest)
 }
 
 fn posix_class(name: &str) -> Option<&'static str> {
@@ -154,6 +172,20 @@ mod tests {
             let pattern = Pattern::new(java.as_bytes()).unwrap();
             assert!(pattern.matches(matching.as_bytes()).unwrap(), "{java}");
             assert!(!pattern.matches(other.as_bytes()).unwrap(), "{java}");
+        }
+    }
+
+    #[test]
+    fn recursion_is_refused_before_it_can_expand() {
+        for java in [
+            r"(x\g<1>?\g<1>?\g<1>?)",
+            "(?<a>x(?P>a)?)",
+            "(x(?1)?)",
+            "(?x)(?<a>x( ?P>a))",
+            "[]](?<a>x(?P>a)?)",
+            "[[a](?<a>x(?P>a)?)",
+        ] {
+            assert!(Pattern::new(java.as_bytes()).is_err(), "{java}");
         }
     }
 

@@ -6,6 +6,7 @@ mod outcome;
 mod step;
 
 use larder_engine::{Cursor, Key, Lifetime, Map, Revision, Timestamp, Value};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use edit::{Edit, Edited, parse_integer};
 pub use float::Float;
@@ -110,6 +111,16 @@ pub struct Watch {
     pub(crate) writes: u64,
 }
 
+impl Condition<'_> {
+    pub(crate) fn holds_of_value(&self, value: Option<&[u8]>) -> bool {
+        match *self {
+            Self::Value { bytes, equal } => equal == (value == Some(bytes)),
+            Self::Digest { hash, equal } => equal == (value.map(xxh3_64) == Some(hash)),
+            _ => unreachable!("the condition is not about the value"),
+        }
+    }
+}
+
 impl<'a> Action<'a> {
     /// A write with the map's lifetime, that does not fetch what it replaces.
     pub fn put(value: &'a [u8], when: Condition<'a>) -> Self {
@@ -125,6 +136,22 @@ impl<'a> Action<'a> {
         Self::Delete {
             when: Condition::Always,
             fetch: false,
+        }
+    }
+
+    pub(crate) fn writes(&self) -> bool {
+        !matches!(
+            self,
+            Self::Get | Self::Touch | Self::Peek | Self::Watch | Self::Require(_)
+        )
+    }
+
+    pub(crate) fn fetches(&self) -> bool {
+        match *self {
+            Self::Put { fetch, .. } | Self::Delete { fetch, .. } | Self::Expire { fetch, .. } => {
+                fetch
+            }
+            _ => matches!(self, Self::Get),
         }
     }
 
@@ -144,6 +171,13 @@ impl<'a> Op<'a> {
     pub(crate) fn key(&self) -> Option<&Key<'a>> {
         match self {
             Self::Key(key, _) => Some(key),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn action(&self) -> Option<&Action<'a>> {
+        match self {
+            Self::Key(_, action) => Some(action),
             _ => None,
         }
     }

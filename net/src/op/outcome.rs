@@ -72,6 +72,8 @@ pub enum Refusal {
     Store(#[from] larder_engine::Error),
     #[error("the member is stopping; connect again when it is back")]
     Stopping,
+    #[error("a transaction may list at most {0} keys; list them outside it")]
+    TooManyListed(u64),
     #[error("value is not an integer or out of range")]
     NotAnInteger,
     #[error("increment or decrement would overflow")]

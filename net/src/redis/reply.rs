@@ -97,6 +97,9 @@ pub async fn put<S: Stream>(
             put_header(&mut connection.output, b'*', ops.len() - 1);
             for op in ops.skip(1) {
                 put_value(connection, op, version).await?;
+                if connection.is_output_full() {
+                    connection.send_output().await?;
+                }
             }
             return Ok(());
         }

@@ -11,6 +11,8 @@ use crate::op::{Action, Condition, Op, Outcome};
 
 /// What keeping an argument costs besides its bytes, up to and including its op.
 const ARGUMENT_OVERHEAD_BYTES: usize = 64;
+/// What is set aside for a reply that is made whole before the transaction runs.
+const DESCRIPTION_BYTES: usize = 64 << 10;
 
 pub struct Transaction {
     /// `None` once a command could not be queued.
@@ -39,7 +41,12 @@ impl Transaction {
             .iter()
             .map(|bytes| bytes.len() + ARGUMENT_OVERHEAD_BYTES)
             .sum();
-        let left = self.bytes_left.checked_sub(ARGUMENT_OVERHEAD_BYTES + bytes);
+        let reply_bytes = if command.describes_server() {
+            DESCRIPTION_BYTES
+        } else {
+            ARGUMENT_OVERHEAD_BYTES
+        };
+        let left = self.bytes_left.checked_sub(reply_bytes + bytes);
         self.bytes_left = left.ok_or(Error::fixed(
             "ERR the transaction is too large; send it in parts",
         ))?;

@@ -2,6 +2,7 @@
 
 use larder_net::Member;
 use larder_net::redis::{Redis, RedisOptions};
+use larder_net::topic::{By, Mailbox};
 
 use crate::{converse, member, play};
 
@@ -84,4 +85,89 @@ async fn a_request_over_a_limit_changes_nothing() {
         String::from_utf8(converse(&redis(&member()), sent.as_bytes(), 1 << 16).await).unwrap();
     assert_eq!(received.matches("-ERR").count(), 2, "{received}");
     assert!(received.ends_with(":0\r\n"), "{received}");
+}
+
+/// The replies to some lines, each of which may be a long one.
+async fn replies(member: &Member, lines: &[&[&str]]) -> String {
+    let bulk = |word: &&str| format!("${}\r\n{word}\r\n", word.len());
+    let requests = lines.iter().map(|words| {
+        format!(
+            "*{}\r\n{}",
+            words.len(),
+            words.iter().map(bulk).collect::<String>()
+        )
+    });
+    let sent: String = requests.collect();
+    String::from_utf8(converse(&redis(member), sent.as_bytes(), 1 << 16).await).unwrap()
+}
+
+#[tokio::test]
+async fn a_transaction_that_would_read_or_list_too_much_writes_nothing() {
+    let (member, value) = (member(), "~".repeat(32 << 10));
+    let keys: Vec<_> = (0..2000).map(|number| number.to_string()).collect();
+    let mut fill = vec!["mset", "large", &value];
+    fill.extend(keys.iter().flat_map(|key| [key.as_str(), ""]));
+    replies(&member, &[&fill]).await;
+
+    let greedy_read = [&["mget"][..], &["large"; 8200]].concat();
+    for (greedy, cause) in [
+        (&[&greedy_read[..]][..], "a reply of"),
+        (&[&["keys", "x"][..]; 51], "at most 100000"),
+    ] {
+        let (before, after): (&[&[&str]], &[&[&str]]) = (
+            &[&["multi"], &["set", "a", "1"]],
+            &[&["exec"], &["exists", "a"]],
+        );
+        let received = replies(&member, &[before, greedy, after].concat()).await;
+        assert!(
+            received.contains("-EXECABORT") && received.contains(cause),
+            "{received:.900}"
+        );
+        assert!(received.ends_with(":0\r\n"));
+    }
+}
+
+#[tokio::test]
+async fn large_values_are_compared_and_edited_away_from_the_lock() {
+    let (one, other) = ("a".repeat(50_000), "b".repeat(50_000));
+    let lines: &[&[&str]] = &[
+        &["append", "k", &one],
+        &["set", "k", "small", "ifeq", &other],
+        &["delex", "k", "ifdeq", "0000000000000000"],
+        &["set", "k", &other, "ifeq", &one],
+        &["delex", "k", "ifne", &one],
+    ];
+    assert_eq!(
+        replies(&member(), lines).await,
+        ":50000\r\n$-1\r\n:0\r\n+OK\r\n:1\r\n"
+    );
+}
+
+#[tokio::test]
+async fn a_message_is_held_for_the_writes_after_it_in_its_transaction() {
+    let (member, mailbox) = (member(), Mailbox::new(0));
+    member.with_topics(|topics| topics.subscribe(By::Name, b"t", &mailbox));
+    let lines: &[&[&str]] = &[
+        &["multi"],
+        &["publish", "t", "before"],
+        &["set", "k", "v"],
+        &["publish", "t", "after"],
+        &["exec"],
+    ];
+    assert!(
+        replies(&member, lines)
+            .await
+            .ends_with("*3\r\n:1\r\n+OK\r\n:1\r\n")
+    );
+    let held_until = Vec::from_iter(
+        mailbox
+            .take()
+            .unwrap()
+            .iter()
+            .map(|delivery| delivery.observed.0),
+    );
+    assert!(
+        held_until[0] > 0 && held_until[0] == held_until[1],
+        "{held_until:?}"
+    );
 }

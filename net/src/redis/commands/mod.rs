@@ -121,6 +121,10 @@ impl Command {
         !["exec", "discard", "multi", "watch", "quit", "reset"].contains(&self.name)
     }
 
+    pub fn describes_server(&self) -> bool {
+        ["client", "command", "config", "hello", "info", "pubsub"].contains(&self.name)
+    }
+
     pub fn suits_listeners(&self) -> bool {
         self.name.ends_with("subscribe") || ["ping", "quit", "reset"].contains(&self.name)
     }

@@ -141,8 +141,7 @@ fn put_all(store: &mut Store, pairs: &[(Key, &data::Value)], now: Timestamp) -> 
         .iter()
         .map(|(key, value)| Store::bytes_to_write(key, value.len()));
     store.atomically(Intent::Write, sizes.sum(), |store| {
-        pairs.iter().for_each(|(key, _)| store.prefetch_index(key));
-        pairs.iter().for_each(|(key, _)| store.prefetch_record(key));
+        store.prefetch(pairs.iter().map(|&(key, _)| key));
         for &(key, value) in pairs {
             store.put(key, &Value::from(&value[..]), Lifetime::OfMap, now)?;
         }

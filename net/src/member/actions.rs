@@ -1,0 +1,255 @@
+//! What each action does to its key.
+
+use larder_engine::{
+    Entry, Error, Expiry, Intent, Key, Lifetime, SMALL_VALUE_BYTES_MAX, Store, Timestamp, Value,
+};
+
+use super::execute::{Execution, Halt};
+use super::large::{Original, Work};
+use crate::op::{Action, Condition, Edit, Fetched, Outcome, Refusal, Report, Seen, Step, Watch};
+
+impl Execution<'_> {
+    #[inline]
+    pub fn act(&mut self, store: &mut Store, key: Key, action: &Action) -> Result<Outcome, Halt> {
+        let mut entry = match (store.entry(key, self.now), action) {
+            (Ok(entry), _) => entry,
+            // Writing a damaged key makes it readable again.
+            (
+                Err(Error::Damaged(_)),
+                Action::Put {
+                    value,
+                    when: Condition::Always,
+                    lifetime,
+                    fetch: false,
+                },
+            ) => {
+                store.put(key, value, *lifetime, self.now)?;
+                return Ok(Outcome::Key(Report {
+                    applied: true,
+                    ..Report::default()
+                }));
+            }
+            (Err(error), _) => return Err(error.into()),
+        };
+        let mut report = Report {
+            found: entry.found().map(Seen::from),
+            value: None,
+            applied: false,
+        };
+        match action {
+            Action::Get => {
+                entry.hit();
+                report.value = self.fetch(&entry, true)?;
+            }
+            Action::Touch => entry.hit(),
+            Action::Peek => {}
+            Action::Require(condition) => report.applied = self.holds(condition, &key, &entry)?,
+            Action::Put {
+                value,
+                when,
+                lifetime,
+                fetch,
+            } => {
+                report.value = self.fetch(&entry, *fetch)?;
+                report.applied = self.holds(when, &key, &entry)?;
+                if report.applied {
+                    entry.put(value, *lifetime)?;
+                    self.note_write(&key, *lifetime);
+                } else {
+                    entry.hit();
+                }
+            }
+            Action::Delete { when, fetch } => {
+                report.value = self.fetch(&entry, *fetch)?;
+                report.applied = self.holds(when, &key, &entry)? && entry.delete()?;
+            }
+            Action::Expire { at, when, fetch } => {
+                report.value = self.fetch(&entry, *fetch)?;
+                report.applied = self.holds(when, &key, &entry)?;
+                if report.applied {
+                    self.expire(entry, *at)?;
+                } else if *fetch {
+                    entry.hit();
+                }
+            }
+            Action::Copy {
+                to,
+                replace,
+                keep_source,
+            } => {
+                if let Some(source) = contents(&entry) {
+                    report.applied = self.copy(store, key, source, *to, *replace, *keep_source)?;
+                }
+            }
+            Action::Edit(edit) => return self.edit(entry, &key, edit),
+            Action::Step(step) => return self.step(entry, &key, step),
+            Action::Watch => {
+                let revision = report.found.map(|found| found.revision);
+                return Ok(Outcome::Watching(Watch {
+                    revision,
+                    writes: self.watches.add(&key),
+                }));
+            }
+        }
+        Ok(Outcome::Key(report))
+    }
+
+    /// A write that has already expired leaves an absent key as it was.
+    #[inline]
+    fn note_write(&mut self, key: &Key, lifetime: Lifetime) {
+        if !matches!(lifetime, Lifetime::Until(at) if at <= self.now) {
+            self.watches.note_write(key);
+        }
+    }
+
+    #[inline]
+    fn fetch(&mut self, entry: &Entry, wanted: bool) -> Result<Option<Fetched>, Halt> {
+        if !wanted {
+            return Ok(None);
+        }
+        Refusal::check_size(
+            "a reply",
+            self.outcomes.copied_bytes(),
+            self.options.request_bytes_max(),
+        )?;
+        Ok(entry.value().map(|value| self.outcomes.keep(value)))
+    }
+
+    #[inline]
+    fn holds(&mut self, condition: &Condition, key: &Key, entry: &Entry) -> Result<bool, Halt> {
+        let found = entry.found();
+        let revision = found.map(|found| found.revision);
+        Ok(match *condition {
+            Condition::Always => true,
+            Condition::Absent => found.is_none(),
+            Condition::Present => found.is_some(),
+            Condition::Revision(expected) => revision == Some(expected),
+            Condition::Unchanged(watch) => {
+                revision == watch.revision && self.watches.writes(key) == Some(watch.writes)
+            }
+            Condition::Value { bytes, equal }
+                if found.is_none_or(|found| found.value_bytes != bytes.len()) =>
+            {
+                !equal
+            }
+            Condition::Value { .. } | Condition::Digest { .. } => self.compare(condition, entry)?,
+            Condition::Expires {
+                after,
+                before,
+                at_all,
+            } => found.is_some_and(|found| {
+                let at = found.expiry.at;
+                at_all.is_none_or(|wanted| at.is_some() == wanted)
+                    && after.is_none_or(|after| at.is_none_or(|at| at > after))
+                    && before.is_none_or(|before| at.is_some_and(|at| at < before))
+            }),
+        })
+    }
+
+    fn compare(&mut self, condition: &Condition, entry: &Entry) -> Result<bool, Halt> {
+        let value_bytes = entry.found().map_or(0, |found| found.value_bytes);
+        Ok(match self.prepared_for(entry, value_bytes)? {
+            Some(Work::Compared(holds)) => holds,
+            _ => condition
+                .holds_of_value(entry.value().map(Value::into_bytes).transpose()?.as_deref()),
+        })
+    }
+
+    /// Returns `None` if work on this many bytes is to be done here and now.
+    fn prepared_for(&mut self, entry: &Entry, bytes: usize) -> Result<Option<Work>, Halt> {
+        let revision = entry.found().map(|found| found.revision);
+        match self.prepared.take() {
+            Some(prepared) if prepared.based_on == revision => Ok(Some(prepared.result)),
+            _ if bytes <= SMALL_VALUE_BYTES_MAX || self.in_group => Ok(None),
+            _ => {
+                let value = entry.value().map(Value::into_owned);
+                Err(Halt::Large(Box::new(Original { revision, value })))
+            }
+        }
+    }
+
+    fn expire(&mut self, entry: Entry, at: Option<Timestamp>) -> Result<(), Halt> {
+        if at.is_some_and(|at| at <= self.now) {
+            entry.delete()?;
+        } else if let Some((value, expiry)) = contents(&entry) {
+            entry.put(&value, Lifetime::Exactly(Expiry { at, ..expiry }))?;
+        }
+        Ok(())
+    }
+
+    fn copy(
+        &mut self,
+        store: &mut Store,
+        from: Key,
+        (value, expiry): (Value, Expiry),
+        to: Key,
+        replace: bool,
+        keep_source: bool,
+    ) -> Result<bool, Halt> {
+        if from == to || !replace && store.entry(to, self.now)?.found().is_some() {
+            return Ok(false);
+        }
+        store.check_sizes(&to, value.len())?;
+        let bytes = Store::bytes_to_write(&from, 0) + Store::bytes_to_write(&to, value.len());
+        store.atomically(Intent::Write, bytes, |store| {
+            // First, so that a rename in a full map evicts nothing.
+            if !keep_source {
+                store.entry(from, self.now)?.delete()?;
+            }
+            store.put(to, &value, Lifetime::Exactly(expiry), self.now)
+        })??;
+        self.watches.note_write(&to);
+        Ok(true)
+    }
+
+    fn step(&mut self, entry: Entry, key: &Key, step: &Step) -> Result<Outcome, Halt> {
+        let old_bytes = entry.found().map_or(0, |found| found.value_bytes);
+        step.unbounded().check_length(old_bytes)?;
+        let stepped = step.apply(entry.value().map(Value::into_bytes).transpose()?.as_deref())?;
+        if stepped.applied {
+            let lifetime = step
+                .expiry
+                .lifetime(entry.found().map(|found| found.expiry));
+            entry.put(&Value::Small(stepped.value.to_bytes().into()), lifetime)?;
+            self.note_write(key, lifetime);
+        }
+        Ok(Outcome::Stepped(Box::new(stepped)))
+    }
+
+    fn edit(&mut self, entry: Entry, key: &Key, edit: &Edit) -> Result<Outcome, Halt> {
+        let old_bytes = entry.found().map_or(0, |found| found.value_bytes);
+        edit.check_length(old_bytes)?;
+        let new_bytes = edit.result_bytes_max(old_bytes);
+        if matches!(edit, Edit::Append(_) | Edit::Overwrite { .. })
+            && new_bytes > self.options.value_bytes_max
+        {
+            return Err(Refusal::GrownTooLong.into());
+        }
+
+        let (value, number) = match self.prepared_for(&entry, new_bytes)? {
+            Some(Work::Edited(value, number)) => (value, number),
+            _ => {
+                let edited =
+                    edit.apply(entry.value().map(Value::into_bytes).transpose()?.as_deref())?;
+                (Value::Small(edited.value.into()), edited.number)
+            }
+        };
+        entry.put(&value, Lifetime::Keep)?;
+        self.watches.note_write(key);
+        Ok(match number {
+            Some(number) => Outcome::Number(number),
+            None => {
+                let value = Some(self.outcomes.keep(value));
+                Outcome::Key(Report {
+                    found: None,
+                    value,
+                    applied: true,
+                })
+            }
+        })
+    }
+}
+
+fn contents(entry: &Entry) -> Option<(Value<'static>, Expiry)> {
+    Some((entry.value()?.into_owned(), entry.found()?.expiry))
+}

@@ -8,6 +8,8 @@ use std::cell::Cell;
 pub enum Bug {
     /// A write counts as safe once it is in memory.
     ReplyBeforeSync,
+    /// A member does not hold its replies.
+    ReplyWithoutWaiting,
     /// The directory is never synced.
     SkipDirectorySync,
     /// A failed sync is tried again, and believed.
@@ -40,6 +42,7 @@ pub fn with<T>(bug: Bug, work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(crate) fn is_active(bug: Bug) -> bool {
+/// Whether this thread is running with a bug.
+pub fn is_active(bug: Bug) -> bool {
     PLANTED.get() == Some(bug)
 }

@@ -13,7 +13,7 @@ use bytes::{Buf, BufMut, BytesMut};
 use super::NUMBER_LIMIT;
 use crate::expiry::{Expiry, Timestamp, millis};
 use crate::index::Place;
-use crate::prefetch::Prefetch;
+use crate::prefetch::{Prefetch, prefetch};
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
 /// The longest key.
@@ -196,6 +196,10 @@ impl<'a> Record<'a> {
     #[inline]
     fn read_unverified(source: &'a impl Source, position: u64) -> Option<Self> {
         let chunk = source.chunk(position);
+        // Or the rest would be asked for only once the header had come and given its length.
+        [64, 128]
+            .into_iter()
+            .for_each(|offset| prefetch(chunk.as_ptr().wrapping_add(offset)));
         let header = match chunk.get(..HEADER_BYTES) {
             Some(bytes) => Header::decode(bytes)?,
             None => Header::decode(&source.gather(position, HEADER_BYTES)?)?,

@@ -5,7 +5,7 @@
 
 use super::min_tree::MinTree;
 use super::{Column, HashRange, Place, Row, UNSET};
-use crate::prefetch::Prefetch;
+use crate::prefetch::{Prefetch, prefetch};
 
 /// Percentages of home slots in use.
 const LOAD_MAX: usize = 87;
@@ -239,6 +239,7 @@ impl Leaf {
     #[inline]
     fn seek(&self, hash: u32) -> usize {
         let mut slot = self.home(hash);
+        prefetch(self.slots.as_ptr().wrapping_add(slot + 5));
         while self.slots[slot].is_used() && self.slots[slot].hash < hash {
             slot += 1;
         }

@@ -200,6 +200,10 @@ impl Member {
 
     /// Waits until no crash can take back what was observed.
     pub async fn until_safe(&self, observed: Position) -> Result<(), Unknown> {
+        #[cfg(madsim)]
+        if larder_engine::planted::is_active(larder_engine::planted::Bug::ReplyWithoutWaiting) {
+            return Ok(());
+        }
         let is_safe = || self.0.safe.load(Ordering::Acquire) >= observed.0;
         if is_safe() {
             return Ok(());

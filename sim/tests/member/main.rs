@@ -5,6 +5,7 @@
 
 mod clients;
 mod history;
+mod scenarios;
 mod world;
 
 use std::process::Command;
@@ -54,7 +55,7 @@ fn no_client_sees_a_write_undone_or_half_made() {
 
 #[test]
 fn a_reply_that_does_not_wait_for_its_sync_is_caught() {
-    let caught = (0..SEEDS).find_map(|seed| run(seed, Some(Bug::ReplyBeforeSync)).violation);
+    let caught = (0..3).find_map(|seed| run(seed, Some(Bug::ReplyWithoutWaiting)).violation);
     let violation = caught.expect("no seed found the planted bug");
     assert!(violation.contains("undone"), "{violation}");
 }

@@ -58,7 +58,7 @@ pub fn simulate(seed: u64) -> Verdict {
         let node = |last_octet: u8| handle.create_node().ip([10, 0, 0, last_octet].into());
         let (for_member, for_clients) = (world.clone(), world.clone());
         let member = node(1).init(move || for_member.clone().live()).build().id();
-        let clients: Vec<_> = (0..random.within(1..8) as u8 + 1)
+        let clients: Vec<_> = (0..random.pick(&[2, 4, 8, 24]))
             .map(|number| {
                 let world = for_clients.clone();
                 node(10 + number)

@@ -1,0 +1,61 @@
+//! Bugs that a member has had, as scripts.
+
+use std::time::Duration;
+
+use larder_engine::{Geometry, Lifetime, Options, Store, Timestamp};
+use larder_net::op::{Action, Condition, Op, Outcomes};
+use larder_net::{Member, MemberOptions, Placement};
+use larder_sim::SimDisk;
+
+/// Counting removed every expired key inside the transaction, where nothing checks for room. The
+/// batch outgrew the disk and could not be flushed, and without a flush no room could be made.
+#[madsim::test]
+async fn a_transaction_that_counts_expired_keys_does_not_wedge_a_full_disk() {
+    let disk = SimDisk::new(0, 128);
+    disk.set_capacity(1 << 20);
+    let geometry = Geometry::new(16 << 10, 128).unwrap();
+    let options = Options {
+        geometry,
+        ..Options::default()
+    };
+    let store = Store::open(disk.mount(), options, Timestamp::now()).unwrap();
+    let member = Member::new(store, MemberOptions::default());
+    let running = member.clone();
+    tokio::spawn(async move { running.run(std::future::pending()).await });
+
+    let (map, mut outcomes) = (
+        member.map("jars", Placement::Whole).unwrap(),
+        Outcomes::default(),
+    );
+    let ends = Timestamp::now().after(Duration::from_secs(60));
+    let (value, lifetime) = (b""[..].into(), Lifetime::Until(ends));
+    let put = Action::Put {
+        value,
+        when: Condition::Always,
+        lifetime,
+        fetch: false,
+    };
+    for number in 0_u32.. {
+        member
+            .execute(
+                &[Op::Key(map.key(&number.to_le_bytes()), put.clone())],
+                &mut outcomes,
+            )
+            .await;
+        if outcomes.list[0].report().is_err() {
+            assert!(number > 10_000, "only {number} keys fitted");
+            break;
+        }
+    }
+
+    tokio::time::sleep(Duration::from_millis(ends.0 - Timestamp::now().0)).await;
+    let delete = Op::Key(map.key(b"jam"), Action::delete());
+    member
+        .execute(
+            &[Op::Group { len: 2 }, delete, Op::Count(map)],
+            &mut outcomes,
+        )
+        .await;
+    member.until_safe(outcomes.observed).await.unwrap();
+    assert_eq!(outcomes.list[2].number().unwrap(), 0);
+}

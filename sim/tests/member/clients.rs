@@ -47,11 +47,12 @@ impl Client {
         }
     }
 
-    /// Asks again about everything that any client was told.
-    pub async fn verify_all(&mut self) -> io::Result<()> {
-        let identifiers = self.history().identifiers();
-        for identifier in identifiers {
+    /// Asks again about everything that any client was told, and takes each identifier off the
+    /// list once it is answered.
+    pub async fn verify(&mut self, identifiers: &mut Vec<u64>) -> io::Result<()> {
+        while let Some(&identifier) = identifiers.last() {
             self.detect_duplicate(identifier).await?;
+            identifiers.pop();
         }
         self.notify().await?;
         self.audit().await

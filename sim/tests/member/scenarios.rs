@@ -6,11 +6,16 @@ use larder_engine::{Geometry, Lifetime, Options, Store, Timestamp};
 use larder_net::op::{Action, Condition, Op, Outcomes};
 use larder_net::{Member, MemberOptions, Placement};
 use larder_sim::SimDisk;
+use madsim::runtime::Runtime;
 
 /// Counting removed every expired key inside the transaction, where nothing checks for room. The
 /// batch outgrew the disk and could not be flushed, and without a flush no room could be made.
-#[madsim::test]
-async fn a_transaction_that_counts_expired_keys_does_not_wedge_a_full_disk() {
+#[test]
+fn a_transaction_that_counts_expired_keys_does_not_wedge_a_full_disk() {
+    Runtime::with_seed_and_config(0, Default::default()).block_on(count_as_a_full_disk_expires());
+}
+
+async fn count_as_a_full_disk_expires() {
     let disk = SimDisk::new(0, 128);
     disk.set_capacity(1 << 20);
     let geometry = Geometry::new(16 << 10, 128).unwrap();

@@ -199,10 +199,11 @@ impl World {
 
     /// Once the faults are over, the member must serve again by itself.
     async fn verify(self) {
+        let mut identifiers = self.history.lock().unwrap().identifiers();
         let attempts = async {
             loop {
                 if let Ok(mut client) = Client::connect(self.history.clone(), 0).await
-                    && client.verify_all().await.is_ok()
+                    && client.verify(&mut identifiers).await.is_ok()
                 {
                     return;
                 }

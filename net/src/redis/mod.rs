@@ -1,6 +1,6 @@
 //! Redis's protocol, for strings: RESP2 and RESP3, transactions, and publish and subscribe.
 //!
-//! Each command becomes some ops and a [plan](reply::Plan) for its reply. A batch of commands is
+//! Each command becomes some ops and a plan for its reply. A batch of commands is
 //! executed together, and the plans are then followed in order.
 
 mod batch;

@@ -101,7 +101,8 @@ impl LargeValue {
         Ok(self.span.to_bytes())
     }
 
-    pub(crate) fn verify(&self) -> Result<()> {
+    /// Verifies the value without copying it. This may wait for the disk.
+    pub fn verify(&self) -> Result<()> {
         if !self.span.is_resident() {
             self.span.load()?;
         }

@@ -77,7 +77,7 @@ impl Execution<'_> {
                 replace,
                 keep_source,
             } => {
-                if let Some(source) = contents(&entry) {
+                if let Some(source) = self.contents(&entry)? {
                     report.applied = self.copy(store, key, source, *to, *replace, *keep_source)?;
                 }
             }
@@ -168,10 +168,24 @@ impl Execution<'_> {
         }
     }
 
+    /// What an entry holds, to be written again. A large value is verified first: copied to the
+    /// end of the log with its damage, it could pass for a torn write after a crash, and take the
+    /// writes that follow with it.
+    fn contents(&mut self, entry: &Entry) -> Result<Option<(Value<'static>, Expiry)>, Halt> {
+        let Some((found, value)) = entry.found().zip(entry.value()) else {
+            return Ok(None);
+        };
+        if let (None, Value::Large(large)) = (self.prepared_for(entry, found.value_bytes)?, &value)
+        {
+            large.verify()?;
+        }
+        Ok(Some((value.into_owned(), found.expiry)))
+    }
+
     fn expire(&mut self, entry: Entry, at: Option<Timestamp>) -> Result<(), Halt> {
         if at.is_some_and(|at| at <= self.now) {
             entry.delete()?;
-        } else if let Some((value, expiry)) = contents(&entry) {
+        } else if let Some((value, expiry)) = self.contents(&entry)? {
             entry.put(&value, Lifetime::Exactly(Expiry { at, ..expiry }))?;
         }
         Ok(())
@@ -248,8 +262,4 @@ impl Execution<'_> {
             }
         })
     }
-}
-
-fn contents(entry: &Entry) -> Option<(Value<'static>, Expiry)> {
-    Some((entry.value()?.into_owned(), entry.found()?.expiry))
 }

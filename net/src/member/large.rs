@@ -23,6 +23,8 @@ pub enum Work {
     Edited(Value<'static>, Option<i64>),
     /// Whether the op's condition holds.
     Compared(bool),
+    /// The value passes its checksum.
+    Verified,
 }
 
 impl Member {
@@ -44,6 +46,7 @@ impl Member {
             Some(Action::Put { when, .. } | Action::Delete { when, .. }) => {
                 Work::Compared(when.holds_of_value(old.as_deref()))
             }
+            Some(Action::Expire { .. } | Action::Copy { .. }) => Work::Verified,
             _ => unreachable!("no other action looks at a large value"),
         };
         Ok(Prepared {

@@ -117,3 +117,28 @@ fn damage_is_found_by_check_refused_by_a_member_and_left_behind_by_salvage() {
     assert_eq!(run(member.command(&["keys"])).1, "large\ntea\n");
     assert!(member.nifi().get(b"large").unwrap() == large);
 }
+
+#[test]
+fn a_damaged_large_value_is_not_written_again() {
+    let data = folder();
+    let mut member = Member::start(data.path(), &[]);
+    member
+        .connect("redis")
+        .call(&["set", "large", &"~".repeat(100_000)])
+        .unwrap();
+    member.stop(Signal::SIGTERM);
+    let segment = data.path().join("000000000001.segment");
+    let mut bytes = fs::read(&segment).unwrap();
+    bytes[50_000] ^= 1;
+    fs::write(&segment, bytes).unwrap();
+
+    let member = Member::start(data.path(), &[]);
+    let mut client = member.connect("redis");
+    for command in [["rename", "large", "other"], ["expire", "large", "100"]] {
+        assert_mentions(&client.call(&command).unwrap(), &["ERR", "1.segment"]);
+        client.call(&["multi"]).unwrap();
+        client.call(&command).unwrap();
+        assert_mentions(&client.call(&["exec"]).unwrap(), &["ERR", "1.segment"]);
+    }
+    assert_eq!(client.call(&["keys", "*"]).unwrap(), "large");
+}

@@ -131,7 +131,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn check_size(what: &'static str, bytes: u64, bytes_max: u64) -> Result<()> {
+    /// Fails with [`Error::TooLarge`] if `bytes` is over the limit.
+    pub fn check_size(what: &'static str, bytes: u64, bytes_max: u64) -> Result<()> {
         if bytes > bytes_max {
             return Err(Self::TooLarge {
                 what,

@@ -25,11 +25,6 @@ pub struct Map {
 }
 
 impl Map {
-    /// Tells this map from the store's others.
-    pub fn number(self) -> u16 {
-        self.number
-    }
-
     /// Hashes a key. This needs no access to the store.
     #[inline]
     pub fn key(self, bytes: &[u8]) -> Key<'_> {
@@ -86,7 +81,7 @@ impl<'a> Key<'a> {
         self.bytes
     }
 
-    /// The [number](Map::number) of its map.
+    /// Tells its map from the store's others.
     pub fn map_number(&self) -> u16 {
         self.map
     }

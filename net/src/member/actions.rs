@@ -1,5 +1,7 @@
 //! What each action does to its key.
 
+use std::borrow::Cow;
+
 use larder_engine::{
     Entry, Error, Expiry, Intent, Key, Lifetime, SMALL_VALUE_BYTES_MAX, Store, Timestamp, Value,
 };
@@ -147,11 +149,9 @@ impl Execution<'_> {
     }
 
     fn compare(&mut self, condition: &Condition, entry: &Entry) -> Result<bool, Halt> {
-        let value_bytes = entry.found().map_or(0, |found| found.value_bytes);
-        Ok(match self.prepared_for(entry, value_bytes)? {
+        Ok(match self.prepared_for(entry, value_bytes_of(entry))? {
             Some(Work::Compared(holds)) => holds,
-            _ => condition
-                .holds_of_value(entry.value().map(Value::into_bytes).transpose()?.as_deref()),
+            _ => condition.holds_of_value(whole_value(entry)?.as_deref()),
         })
     }
 
@@ -217,9 +217,9 @@ impl Execution<'_> {
     }
 
     fn step(&mut self, entry: Entry, key: &Key, step: &Step) -> Result<Outcome, Halt> {
-        let old_bytes = entry.found().map_or(0, |found| found.value_bytes);
+        let old_bytes = value_bytes_of(&entry);
         step.unbounded().check_length(old_bytes)?;
-        let stepped = step.apply(entry.value().map(Value::into_bytes).transpose()?.as_deref())?;
+        let stepped = step.apply(whole_value(&entry)?.as_deref())?;
         if stepped.applied {
             let lifetime = step
                 .expiry
@@ -231,7 +231,7 @@ impl Execution<'_> {
     }
 
     fn edit(&mut self, entry: Entry, key: &Key, edit: &Edit) -> Result<Outcome, Halt> {
-        let old_bytes = entry.found().map_or(0, |found| found.value_bytes);
+        let old_bytes = value_bytes_of(&entry);
         edit.check_length(old_bytes)?;
         let new_bytes = edit.result_bytes_max(old_bytes);
         if matches!(edit, Edit::Append(_) | Edit::Overwrite { .. })
@@ -243,8 +243,7 @@ impl Execution<'_> {
         let (value, number) = match self.prepared_for(&entry, new_bytes)? {
             Some(Work::Edited(value, number)) => (value, number),
             _ => {
-                let edited =
-                    edit.apply(entry.value().map(Value::into_bytes).transpose()?.as_deref())?;
+                let edited = edit.apply(whole_value(&entry)?.as_deref())?;
                 (Value::Small(edited.value.into()), edited.number)
             }
         };
@@ -262,4 +261,14 @@ impl Execution<'_> {
             }
         })
     }
+}
+
+/// Zero if the key is absent.
+pub fn value_bytes_of(entry: &Entry) -> usize {
+    entry.found().map_or(0, |found| found.value_bytes)
+}
+
+/// Reads and verifies the value here, under the lock, however large it is.
+fn whole_value<'e>(entry: &'e Entry) -> Result<Option<Cow<'e, [u8]>>, Error> {
+    entry.value().map(Value::into_bytes).transpose()
 }

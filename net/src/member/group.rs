@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use larder_engine::{Intent, Key, Map, SMALL_VALUE_BYTES_MAX, Store, Timestamp};
 
 use super::MemberOptions;
+use super::actions::value_bytes_of;
 use super::execute::Halt;
 use crate::op::{Action, Condition, Edit, Op, Refusal};
 
@@ -131,11 +132,7 @@ impl<'a> Survey<'a, '_> {
     }
 
     fn size_of(&mut self, key: Key) -> Result<usize, Halt> {
-        let stored = self
-            .store
-            .entry(key, self.now)?
-            .found()
-            .map_or(0, |found| found.value_bytes);
+        let stored = value_bytes_of(&self.store.entry(key, self.now)?);
         let made = self
             .sizes
             .as_ref()

@@ -98,16 +98,11 @@ impl Refusal {
         bytes: usize,
         bytes_max: usize,
     ) -> Result<(), Self> {
-        let (bytes, bytes_max) = (bytes as u64, bytes_max as u64);
-        if bytes > bytes_max {
-            return Err(larder_engine::Error::TooLarge {
-                what,
-                bytes,
-                bytes_max,
-            }
-            .into());
-        }
-        Ok(())
+        Ok(larder_engine::Error::check_size(
+            what,
+            bytes as u64,
+            bytes_max as u64,
+        )?)
     }
 }
 

@@ -145,11 +145,6 @@ impl SimDisk {
         });
     }
 
-    /// Whether a planned fault is still to come.
-    pub fn has_plan(&self) -> bool {
-        self.state().plan.is_some()
-    }
-
     /// Ends a lasting error, and forgets any planned fault.
     pub fn heal(&self) {
         let mut state = self.state();

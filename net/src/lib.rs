@@ -7,6 +7,8 @@
 //! A protocol module ([`nifi`], [`redis`]) only translates. Conditions, transactions and waiting
 //! are written once, in [`op`] and [`member`]. All of it runs unchanged under madsim.
 
+pub mod clock;
+pub mod cluster;
 pub mod connection;
 mod glob;
 pub mod listener;

@@ -1,0 +1,207 @@
+//! The table: who holds which copies, and who leads them. It is Raft's state machine.
+//!
+//! Every command is conditional, so one that is repeated or comes late does nothing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    /// Rises with each command.
+    pub version: u64,
+    pub members: BTreeMap<MemberId, Seat>,
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct MemberId(pub u16);
+
+/// Counts a member's starts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Incarnation(pub u64);
+
+/// Counts a partition's primaries.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub u64);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub incarnation: Incarnation,
+    /// Drawn by the process that started it. Two copies of a directory may claim one incarnation.
+    pub life: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    /// Rises with each edit, and whenever the holder of a copy starts.
+    pub version: u64,
+    pub epoch: Epoch,
+    pub primary: Option<MemberId>,
+    /// The last primary stopped serving by itself, so no lease is left to wait out.
+    pub handed_over: bool,
+    /// Who holds a copy, in the order in which they should lead.
+    pub copies: Vec<MemberId>,
+    /// Those that have every acknowledged write, in the same order.
+    pub in_sync: Vec<MemberId>,
+    /// Those of them that may have lost their latest writes. One leads only if all are doubtful.
+    pub doubtful: Vec<MemberId>,
+}
+
+/// What a starting member's store may lack.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Loss {
+    #[default]
+    Nothing,
+    /// It was relaxed, and did not stop cleanly.
+    LatestWrites,
+    /// It is gone, or too damaged to open.
+    Everything,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    Start {
+        member: MemberId,
+        seat: Seat,
+        loss: Loss,
+    },
+    /// Each edit names its partition, and the version of it that it was made for.
+    Edit(Vec<(u16, u64, Edit)>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Edit {
+    /// From the planner.
+    Appoint(MemberId),
+    /// From the primary, which has stopped serving.
+    HandOver(MemberId),
+    /// From the primary.
+    SetInSync {
+        in_sync: Vec<MemberId>,
+        doubtful: Vec<MemberId>,
+    },
+}
+
+impl Table {
+    /// The table of a new cluster. Its copies are in sync because all are empty.
+    pub fn new(members: u16, partitions: u16, backups: u8) -> Self {
+        let placed = |number: u16| {
+            // Each round of primaries takes its backups from further on, so that the partitions of
+            // a member that dies go to all the others.
+            let (first, round) = (number % members, number / members);
+            let others = (1..members).map(|step| 1 + (round + step - 1) % (members - 1));
+            let offsets = std::iter::once(0).chain(others.take(backups.into()));
+            let copies: Vec<_> = offsets
+                .map(|offset| MemberId((first + offset) % members))
+                .collect();
+            Partition {
+                version: 0,
+                epoch: Epoch(0),
+                primary: None,
+                handed_over: false,
+                in_sync: copies.clone(),
+                copies,
+                doubtful: Vec::new(),
+            }
+        };
+        Self {
+            version: 0,
+            members: (0..members)
+                .map(|number| (MemberId(number), Seat::default()))
+                .collect(),
+            partitions: (0..partitions).map(placed).collect(),
+        }
+    }
+
+    pub fn apply(&mut self, command: &Command) {
+        self.version += 1;
+        match command {
+            Command::Start { member, seat, loss } => self.start(*member, seat, *loss),
+            Command::Edit(edits) => {
+                for (number, version, edit) in edits {
+                    let partition = self.partitions.get_mut(usize::from(*number));
+                    if let Some(partition) = partition.filter(|it| it.version == *version) {
+                        partition.edit(edit);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether some partition has no other copy in sync.
+    pub fn depends_on(&self, member: MemberId) -> bool {
+        self.partitions.iter().any(|it| it.in_sync == [member])
+    }
+
+    fn start(&mut self, member: MemberId, seat: &Seat, loss: Loss) {
+        let is_new = |old: &Seat| old.incarnation < seat.incarnation;
+        if !self.members.get(&member).is_some_and(is_new)
+            || loss == Loss::Everything && self.depends_on(member)
+        {
+            return;
+        }
+        self.members.insert(member, seat.clone());
+        for partition in &mut self.partitions {
+            if partition.copies.contains(&member) {
+                partition.note_start(member, loss);
+            }
+        }
+    }
+}
+
+impl Partition {
+    /// Nothing is acknowledged while fewer copies than this are in sync.
+    pub fn floor(&self) -> usize {
+        self.copies.len().div_ceil(2)
+    }
+
+    pub fn may_be_led_by(&self, member: MemberId) -> bool {
+        self.in_sync.contains(&member)
+            && (!self.doubtful.contains(&member) || self.doubtful.len() == self.in_sync.len())
+    }
+
+    fn note_start(&mut self, member: MemberId, loss: Loss) {
+        // What was proposed of the member's last incarnation must not commit now.
+        self.version += 1;
+        self.primary.take_if(|primary| *primary == member);
+        if loss != Loss::Nothing {
+            self.doubtful.retain(|&other| other != member);
+        }
+        match loss {
+            Loss::LatestWrites if self.in_sync.contains(&member) => self.doubtful.push(member),
+            Loss::Everything => self.in_sync.retain(|&other| other != member),
+            Loss::LatestWrites | Loss::Nothing => {}
+        }
+    }
+
+    fn edit(&mut self, edit: &Edit) {
+        // Even if it is refused: its proposer waits for the version to pass.
+        self.version += 1;
+        match edit {
+            Edit::Appoint(member) | Edit::HandOver(member) if self.may_be_led_by(*member) => {
+                self.epoch.0 += 1;
+                self.primary = Some(*member);
+                self.handed_over = matches!(edit, Edit::HandOver(_));
+            }
+            Edit::SetInSync { in_sync, doubtful }
+                if self.primary.is_some_and(|it| in_sync.contains(&it)) =>
+            {
+                let among = |all: &[MemberId], chosen: &[MemberId]| {
+                    let kept = all.iter().filter(|member| chosen.contains(member));
+                    kept.copied().collect()
+                };
+                self.in_sync = among(&self.copies, in_sync);
+                self.doubtful = among(&self.in_sync, doubtful);
+            }
+            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } => {}
+        }
+    }
+}
+
+impl fmt::Display for MemberId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}

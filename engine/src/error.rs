@@ -38,6 +38,10 @@ pub enum Error {
     #[error("a store holds at most 65,535 maps; use one that exists")]
     TooManyMaps,
 
+    /// A [`Change`](crate::Change) is one that no store makes.
+    #[error("a change from another copy {0}; check that all members run the same release")]
+    BadChange(&'static str),
+
     /// A call to the file system failed.
     #[error("cannot {action} {}: {source}", path.display())]
     Io {

@@ -6,6 +6,9 @@
 //! Plain LFU stops admitting new keys once every old one has a hit. Two rules prevent that here.
 //! Hits are counted from the level of the last victim, so old counts fade as that level rises.
 //! And the newest writes, an eighth of the map, are spared while they collect their first hits.
+//!
+//! Entries of partitions that are not led are ranked too, but never evicted. So they can fall
+//! below the level of the last victim, until they are promoted and either hit or evicted.
 
 use std::collections::VecDeque;
 
@@ -104,7 +107,8 @@ impl Ranking {
             Eviction::Lru => TOUCHED | self.next_sequence(),
             Eviction::Lfu if rank & YOUNG != 0 => compose(YOUNG, level.min(HITS_MAX), rank),
             Eviction::Lfu if rank & TOUCHED != 0 => {
-                compose(TOUCHED, level.min(self.level + 1 + HITS_MAX), rank)
+                let least = self.level + 1;
+                compose(TOUCHED, level.clamp(least, least + HITS_MAX), rank)
             }
             Eviction::Lfu => compose(TOUCHED, self.level + 2, self.next_sequence()),
         }
@@ -114,13 +118,12 @@ impl Ranking {
         if self.policy != Eviction::Lfu || !is_mature(victim_rank) {
             return;
         }
-        self.level = level_of(victim_rank);
+        self.level = self.level.max(level_of(victim_rank));
         if self.level > LEVEL_MAX {
-            // No rank is below the victim's, so none goes below zero.
-            let lowering = std::mem::take(&mut self.level) << SEQUENCE_BITS;
+            let lowering = std::mem::take(&mut self.level);
             index.rerank(|rank| {
                 if is_mature(rank) {
-                    rank - lowering
+                    compose(TOUCHED, level_of(rank).saturating_sub(lowering), rank)
                 } else {
                     rank
                 }

@@ -6,6 +6,7 @@ use crate::options::MapSettings;
 
 /// Milliseconds since 1970.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
@@ -32,6 +33,7 @@ pub(crate) fn millis(duration: Duration) -> u64 {
 
 /// When a stored entry ends. The default is never.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Expiry {
     /// The entry is gone from this moment on.
     pub at: Option<Timestamp>,
@@ -42,6 +44,7 @@ pub struct Expiry {
 
 /// The expiry that a write asks for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Lifetime {
     /// The map's TTL and max-idle.
     #[default]
@@ -78,7 +81,7 @@ pub(crate) struct Deadline(pub u64);
 
 impl Deadline {
     pub const NEVER: Self = Self(crate::index::UNSET);
-    /// An idle clock that a restart forgot. It sorts as due, so the record is soon consulted.
+    /// An idle clock that a restart forgot, or a backup never kept. It sorts as due, so the record is soon consulted.
     pub const FORGOTTEN: Self = Self(1);
 
     pub fn new(expiry: Expiry, last_hit: Timestamp) -> Self {

@@ -12,6 +12,7 @@ use crate::map::CATALOGUE;
 use crate::options::{Durability, Options};
 use crate::recovery::{self, Mode, Recovered};
 use crate::store::{self, Start, Store};
+use crate::vacancy::is_vacant;
 use crate::value::Value;
 
 /// Keeps a salvaged store's revisions above any that a lost record may have had.
@@ -54,7 +55,7 @@ pub fn check(disk: Arc<dyn Disk>) -> Result<Inspection> {
 
 /// Copies every readable entry to a new store on the empty disk `into`. Entries get new revisions.
 pub fn salvage(from: Arc<dyn Disk>, into: Arc<dyn Disk>) -> Result<Inspection> {
-    if !recovery::is_vacant(&Volume(into.clone()))? {
+    if !is_vacant(&into)? {
         return Err(Error::NotEmpty(into.path().into()));
     }
     let (recovered, damage) = recover(from)?;
@@ -71,7 +72,9 @@ pub fn salvage(from: Arc<dyn Disk>, into: Arc<dyn Disk>) -> Result<Inspection> {
     store.revision = recovered.revision + REVISIONS_SKIPPED;
     let view = recovered.survey.segments.view(recovered.survey.end);
     let inspection = visit(&recovered, damage, |name, partitions, record| {
-        let key = store.map(name, partitions)?.key(record.key());
+        // A map whose name is lost has one partition.
+        let partition = record.header.partition.min(partitions - 1);
+        let key = store.map(name, partitions)?.key_in(partition, record.key());
         let start = record.position + record.header.value_offset() as u64;
         let bytes = view.gather(start, record.header.value_bytes as usize);
         let value = Value::from(bytes::Bytes::from(bytes.expect("the record was just read")));
@@ -86,12 +89,11 @@ pub fn salvage(from: Arc<dyn Disk>, into: Arc<dyn Disk>) -> Result<Inspection> {
 }
 
 fn recover(disk: Arc<dyn Disk>) -> Result<(Recovered, Vec<Damage>)> {
-    let volume = Volume(disk);
-    if recovery::is_vacant(&volume)? {
-        return Err(Error::NoStore(volume.path().into()));
+    if is_vacant(&disk)? {
+        return Err(Error::NoStore(disk.path().into()));
     }
     let mut mode = Mode::Inspect { damage: Vec::new() };
-    let recovered = recovery::recover(&volume, &mut mode)?;
+    let recovered = recovery::recover(&Volume(disk), &mut mode)?;
     Ok((recovered, mode.into_damage()))
 }
 

@@ -31,10 +31,12 @@
 #![warn(missing_docs)]
 
 /// Whether a simulation has switched on one of the bugs in `planted.rs`.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! planted {
     ($bug:ident) => {{
         #[cfg(madsim)]
-        let active = crate::planted::is_active(crate::planted::Bug::$bug);
+        let active = $crate::planted::is_active($crate::planted::Bug::$bug);
         #[cfg(not(madsim))]
         let active = false;
         active
@@ -57,7 +59,11 @@ mod options;
 pub mod planted;
 mod prefetch;
 mod recovery;
+mod replica;
+#[cfg(feature = "serde")]
+mod serialize;
 mod store;
+mod vacancy;
 mod value;
 
 pub use chores::{Chore, ChoreDone};
@@ -70,5 +76,7 @@ pub use inspect::{Inspection, LostEntry, check, salvage};
 pub use log::{Flush, Flushed, Position, Span};
 pub use map::{Key, Map};
 pub use options::{Durability, Eviction, Geometry, MapSettings, Options};
+pub use replica::{Change, Stamp};
 pub use store::{Entry, Found, Intent, Page, Revision, Scanned, Start, Store, Usage};
+pub use vacancy::{erase, is_vacant};
 pub use value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};

@@ -13,15 +13,21 @@ use crate::format::record::{Kind, Record, Source};
 use crate::index::{At, Index, Place};
 use crate::options::MapSettings;
 use crate::prefetch::Prefetch;
+use crate::replica::Digests;
 
 pub(crate) const CATALOGUE: u16 = 0;
+/// Simulated maps are small, and their ranges should still hold several entries.
+const RANGES_PER_MAP: u32 = if cfg!(madsim) { 32 } else { 1 << 16 };
+const RANGES_PER_PARTITION_MIN: u32 = if cfg!(madsim) { 4 } else { 256 };
 
 /// A named key space in one store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Map {
     pub(crate) number: u16,
     pub(crate) partitions: u16,
     pub(crate) seed: u64,
+    pub(crate) only: Option<u16>,
 }
 
 impl Map {
@@ -38,12 +44,55 @@ impl Map {
         }
     }
 
-    pub(crate) fn catalogue(seed: u64) -> Self {
-        Self {
-            number: CATALOGUE,
-            partitions: 1,
-            seed,
+    /// Hashes a key that the caller places. Panics unless the map has that partition.
+    #[inline]
+    pub fn key_in(self, partition: u16, bytes: &[u8]) -> Key<'_> {
+        assert!(partition < self.partitions, "the map has no such partition");
+        Key {
+            partition,
+            ..self.key(bytes)
         }
+    }
+
+    /// The same map, narrowed: counting, clearing and scanning it concern one partition alone.
+    pub fn only(self, partition: u16) -> Self {
+        Self {
+            only: Some(partition),
+            ..self
+        }
+    }
+
+    /// The partition that it is narrowed to, if any.
+    pub fn partition(self) -> Option<u16> {
+        self.only
+    }
+
+    /// How many partitions the whole map has.
+    pub fn partitions(self) -> u16 {
+        self.partitions
+    }
+
+    /// Tells it from the store's other maps. Another store may number the same name differently.
+    pub fn number(self) -> u16 {
+        self.number
+    }
+
+    /// How many ranges of hashes each partition has a digest for: a power of two.
+    pub fn ranges(self) -> u32 {
+        ranges_for(self.partitions)
+    }
+
+    pub(crate) fn new(number: u16, partitions: u16, seed: u64) -> Self {
+        Self {
+            number,
+            partitions,
+            seed,
+            only: None,
+        }
+    }
+
+    pub(crate) fn catalogue(seed: u64) -> Self {
+        Self::new(CATALOGUE, 1, seed)
     }
 
     /// The value of the map's entry in the catalogue.
@@ -56,21 +105,32 @@ impl Map {
     pub(crate) fn decode(mut value: &[u8], seed: u64) -> Option<Self> {
         let (number, partitions) = (value.try_get_u16_le().ok()?, value.try_get_u16_le().ok()?);
         let valid = number != CATALOGUE && Self::PARTITIONS.contains(&partitions);
-        valid.then_some(Self {
-            number,
-            partitions,
-            seed,
-        })
+        valid.then_some(Self::new(number, partitions, seed))
     }
 
     pub(crate) const PARTITIONS: Range<u16> = 1..crate::format::record::PARTITIONS_MAX + 1;
 }
 
+pub(crate) fn ranges_for(partitions: u16) -> u32 {
+    (RANGES_PER_MAP / u32::from(partitions.max(1)))
+        .next_power_of_two()
+        .max(RANGES_PER_PARTITION_MIN)
+}
+
 /// A key of one map, hashed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Key<'a> {
+    #[cfg_attr(
+        feature = "serde",
+        serde(serialize_with = "crate::serialize::as_bytes")
+    )]
     pub(crate) bytes: &'a [u8],
     pub(crate) map: u16,
+    #[cfg_attr(
+        feature = "serde",
+        serde(deserialize_with = "crate::serialize::partition")
+    )]
     pub(crate) partition: u16,
     pub(crate) hash: u32,
 }
@@ -84,6 +144,11 @@ impl<'a> Key<'a> {
     /// Tells its map from the store's others.
     pub fn map_number(&self) -> u16 {
         self.map
+    }
+
+    /// The partition that it falls in.
+    pub fn partition(&self) -> u16 {
+        self.partition
     }
 
     /// The key of a put or a delete.
@@ -127,7 +192,13 @@ pub(crate) enum Lookup<'a> {
 #[derive(Default)]
 pub(crate) struct MapState {
     pub index: Index,
+    pub partitions: u16,
     pub settings: MapSettings,
+    /// The part of each limit that falls to the partitions that are led.
+    entries_max: Option<u64>,
+    bytes_max: Option<u64>,
+    /// Present if the store is replicated, and this is not the catalogue.
+    pub digests: Option<Digests>,
     /// Present if the map has a limit.
     pub ranking: Option<Ranking>,
     /// The catalogue entry of a new map. It is logged with the map's first entry, so that merely
@@ -143,17 +214,26 @@ impl MapState {
         self.ranking = settings
             .has_limit()
             .then(|| Ranking::new(settings.eviction));
+        self.share_limits();
+    }
+
+    pub fn share_limits(&mut self) {
+        let share = |limit: u64| match self.index.led_partitions() {
+            Some(led) if led < self.partitions => {
+                let share = u128::from(limit) * u128::from(led) / u128::from(self.partitions);
+                (share as u64).max(1)
+            }
+            _ => limit,
+        };
+        self.entries_max = self.settings.max_entries.map(share);
+        self.bytes_max = self.settings.max_bytes.map(share);
     }
 
     #[inline]
     pub fn is_over_limit(&self) -> bool {
-        self.settings
-            .max_entries
-            .is_some_and(|limit| self.index.len() > limit)
-            || self
-                .settings
-                .max_bytes
-                .is_some_and(|limit| self.index.bytes() > limit)
+        let led = self.index.led();
+        self.entries_max.is_some_and(|limit| led.len > limit)
+            || self.bytes_max.is_some_and(|limit| led.bytes > limit)
     }
 }
 
@@ -188,11 +268,12 @@ pub(crate) fn prefetch_entries(
     });
 }
 
-/// The map with this number, made if need be.
-pub(crate) fn grow_to(maps: &mut Vec<MapState>, number: u16) -> &mut MapState {
+/// The item with this number, such as a map's or a partition's, made if need be.
+#[inline]
+pub(crate) fn grown<T: Default>(items: &mut Vec<T>, number: u16) -> &mut T {
     let number = usize::from(number);
-    if number >= maps.len() {
-        maps.resize_with(number + 1, MapState::default);
+    if number >= items.len() {
+        items.resize_with(number + 1, T::default);
     }
-    &mut maps[number]
+    &mut items[number]
 }

@@ -14,8 +14,11 @@ pub struct Options {
     pub maps: BTreeMap<String, MapSettings>,
     /// The sizes of a new store. An existing store keeps its own.
     pub geometry: Geometry,
-    /// The hash seed of a new store; random if absent. Fix it only to repeat a test.
+    /// The hash seed of a new store; random if absent. Stores that copy each other share one.
     pub seed: Option<u64>,
+    /// Keep digests and a journal of changes, so that partitions can be copied between stores.
+    /// Opening then reads the whole log, and no partition is [led](crate::Store::set_leading).
+    pub replicated: bool,
 }
 
 impl Options {

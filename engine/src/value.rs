@@ -41,6 +41,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// A long value that was built as a small one, in the form that the log needs.
+    #[inline]
+    pub(crate) fn enlarged(&self) -> Option<Value<'_>> {
+        match self {
+            Self::Small(bytes) if bytes.len() > SMALL_VALUE_BYTES_MAX => Some(bytes[..].into()),
+            _ => None,
+        }
+    }
+
     /// The same value, no longer borrowed.
     pub fn into_owned(self) -> Value<'static> {
         match self {
@@ -69,6 +78,7 @@ impl From<Bytes> for Value<'_> {
             Self::Large(LargeValue {
                 span: Span::of(bytes),
                 checksum,
+                record_position: 0,
             })
         } else {
             Self::Small(Cow::Owned(bytes.into()))
@@ -81,6 +91,8 @@ impl From<Bytes> for Value<'_> {
 pub struct LargeValue {
     pub(crate) span: Span,
     pub(crate) checksum: u32,
+    /// Zero, where no record lies, unless the value was read from a store.
+    pub(crate) record_position: u64,
 }
 
 #[expect(clippy::len_without_is_empty, reason = "a large value is never empty")]

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::format::record::{Body, Draft, Kind, Record, Target};
-use crate::index::At;
+use crate::format::record::{Kind, Record, Target};
 use crate::log::{Log, Segments, Step, Walk};
 use crate::map::{CATALOGUE, Key, prefetch_slots};
+use crate::replica::Home;
 use crate::store::Store;
 
 /// Compaction runs while dead bytes are over this share of the live ones, plus the slack.
@@ -125,7 +125,11 @@ impl Reading {
             let hash = match header.kind {
                 Kind::Put => Key::of(&record, self.segments.seed).hash,
                 Kind::Lost => Target::decode(record.key()).hash,
-                Kind::Delete | Kind::Discard | Kind::Clear | Kind::Commit => continue,
+                Kind::Delete
+                | Kind::Discard
+                | Kind::Clear
+                | Kind::ClearPartition
+                | Kind::Commit => continue,
             };
             records.push(if walk.is_whole(&record)? {
                 Candidate::Good {
@@ -215,7 +219,16 @@ impl Store {
                 self.append_lost(map, at, record.lost_range());
             } else {
                 let place = self.log.append_copy(&record);
-                self.maps[usize::from(map)].index.replace(at, place);
+                let old = self.maps[usize::from(map)].index.replace(at, place);
+                self.note_move(
+                    Home {
+                        map,
+                        partition,
+                        hash,
+                    },
+                    old,
+                    place,
+                );
             }
         }
         None
@@ -245,26 +258,6 @@ impl Store {
         }
         let damage = self.log.segments().unreadable(damaged.clone());
         tracing::error!(lost_entries, "{damage}; check the disk");
-    }
-
-    fn append_lost(&mut self, map: u16, at: At, damaged: Range<u64>) {
-        let index = &mut self.maps[usize::from(map)].index;
-        let row = index.row(at);
-        let target = Target {
-            hash: row.hash,
-            position: row.place.position(self.log.start()),
-        };
-        let key = target.encode();
-        let value = [damaged.start, damaged.end].map(u64::to_le_bytes).concat();
-        let draft = Draft::bare(Kind::Lost, map, index.partition(at), 0, &key);
-        let place = self.log.append(
-            &Draft {
-                body: Body::Small(&value),
-                ..draft
-            },
-            None,
-        );
-        index.replace(at, place);
     }
 
     /// Where writers must wait for compaction.

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::NUMBER_LIMIT;
 use crate::expiry::{Expiry, Timestamp, millis};
@@ -27,11 +28,13 @@ pub const HEADER_BYTES_MAX: usize = HEADER_BYTES + 20;
 pub const RECORD_BYTES_MAX: u64 = (HEADER_BYTES_MAX + KEY_BYTES_MAX + VALUE_BYTES_MAX) as u64;
 /// A commit mark with the most padding.
 pub const MARK_BYTES_MAX: usize = HEADER_BYTES + 8 + 4096;
+pub const LOST_BYTES: u64 = (HEADER_BYTES + Target::BYTES + 16) as u64;
 pub const PARTITIONS_MAX: u16 = 4096;
 
 /// The processor follows a longer record by itself.
 const PREFETCH_BYTES_MAX: u64 = 512;
 const CHECKSUM_BYTES: usize = 4;
+const VALUE_LENGTH_OFFSET: usize = 12;
 const KIND_MASK: u8 = 0x3f;
 const HAS_DEADLINE: u8 = 0x40;
 const HAS_MAX_IDLE: u8 = 0x80;
@@ -45,11 +48,13 @@ pub enum Kind {
     Discard = 3,
     /// Empties a map.
     Clear = 4,
-    /// Stands in for a live record that compaction found damaged, so that its key keeps failing.
+    /// Stands in for a live record that was found damaged, so that its key keeps failing.
     /// The key is a [`Target`], and the value the range of the damage.
     Lost = 5,
     /// Ends a batch. The key is the position synced before it, and the value is padding.
     Commit = 6,
+    /// Empties one partition of a map.
+    ClearPartition = 7,
 }
 
 /// Log bytes that records can be read from.
@@ -119,6 +124,7 @@ impl Header {
                 4 => Kind::Clear,
                 5 => Kind::Lost,
                 6 => Kind::Commit,
+                7 => Kind::ClearPartition,
                 _ => return None,
             },
             flags: first as u8 & !KIND_MASK,
@@ -138,7 +144,7 @@ impl Header {
             Kind::Put => key_bytes <= KEY_BYTES_MAX && value_bytes <= VALUE_BYTES_MAX,
             Kind::Delete => key_bytes <= KEY_BYTES_MAX && value_bytes == 0,
             Kind::Discard => key_bytes == Target::BYTES && value_bytes == 0,
-            Kind::Clear => key_bytes == 0 && value_bytes == 0,
+            Kind::Clear | Kind::ClearPartition => key_bytes == 0 && value_bytes == 0,
             Kind::Lost => key_bytes == Target::BYTES && value_bytes == 16,
             Kind::Commit => key_bytes == 8 && !self.is_large(),
         };
@@ -193,8 +199,9 @@ impl<'a> Record<'a> {
         (stored.get_u32_le() == expected || planted!(SkipChecksum)).then_some(record)
     }
 
+    /// Only for a record that has not yet left memory.
     #[inline]
-    fn read_unverified(source: &'a impl Source, position: u64) -> Option<Self> {
+    pub fn read_unverified(source: &'a impl Source, position: u64) -> Option<Self> {
         let chunk = source.chunk(position);
         // Or the rest would be asked for only once the header had come and given its length.
         [64, 128]
@@ -255,6 +262,13 @@ impl<'a> Record<'a> {
             at: field(HAS_DEADLINE).map(Timestamp),
             max_idle: field(HAS_MAX_IDLE).map(Duration::from_millis),
         }
+    }
+
+    /// A hash of all that the head says, except for its map and its partition.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        let shape = self.header.key_bytes << 8 | u32::from(self.header.flags);
+        xxh3_64_with_seed(&self.head[VALUE_LENGTH_OFFSET..], shape.into())
     }
 
     /// The position that a commit mark says was synced before it.
@@ -402,7 +416,8 @@ pub fn claimed_end(source: &impl Source, position: u64) -> u64 {
 /// How many bytes of `chunk` certainly do not start a record.
 pub fn skip_to_candidate(chunk: &[u8]) -> usize {
     let mut kinds = chunk.iter().skip(CHECKSUM_BYTES);
-    let found = kinds.position(|byte| (1..=Kind::Commit as u8).contains(&(byte & KIND_MASK)));
+    let found =
+        kinds.position(|byte| (1..=Kind::ClearPartition as u8).contains(&(byte & KIND_MASK)));
     found.unwrap_or(chunk.len().saturating_sub(CHECKSUM_BYTES))
 }
 

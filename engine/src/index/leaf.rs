@@ -317,6 +317,16 @@ impl Leaf {
         }
     }
 
+    /// Changes every number in a column. `change` must leave an unset one as it is.
+    pub fn change_all(&mut self, column: Column, change: impl Fn(u64) -> u64) {
+        if let Some(numbers) = &mut self.columns[column as usize] {
+            for number in &mut numbers.by_slot {
+                *number = change(*number);
+            }
+        }
+        self.rebuild_floors(column);
+    }
+
     pub fn rebuild_floors(&mut self, column: Column) {
         let shares = self.shares();
         let Some(numbers) = &mut self.columns[column as usize] else {

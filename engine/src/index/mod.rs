@@ -6,6 +6,7 @@
 
 mod leaf;
 mod min_tree;
+mod partition;
 mod place;
 mod range;
 #[cfg(test)]
@@ -13,9 +14,11 @@ mod tests;
 
 use leaf::Leaf;
 use min_tree::MinTree;
+use partition::{Leading, Partition, Tally};
 pub use place::Place;
 pub use range::HashRange;
 
+use crate::map::grown;
 use crate::prefetch::Prefetch;
 
 /// The number in a column that was never set.
@@ -69,23 +72,25 @@ pub struct At {
 
 #[derive(Debug, Default)]
 pub struct Index {
-    /// By partition: leaf numbers, a power of two of them, or none before the first entry.
-    directories: Vec<Vec<u32>>,
+    partitions: Vec<Partition>,
     leaves: Vec<Leaf>,
-    /// By column: the least number in each leaf.
+    /// Leaves that no directory leads to, since their partition was cleared.
+    vacant: Vec<u32>,
+    /// By column: the least number in each leaf that is led.
     floors: [MinTree; 2],
-    len: u64,
-    bytes: u64,
+    /// Absent if all partitions are led.
+    leading: Option<Leading>,
+    all: Tally,
 }
 
 impl Index {
     pub fn len(&self) -> u64 {
-        self.len
+        self.all.len
     }
 
     /// The size of all the records that entries point to.
     pub fn bytes(&self) -> u64 {
-        self.bytes
+        self.all.bytes
     }
 
     #[inline]
@@ -149,27 +154,31 @@ impl Index {
             leaf = self.leaf_for(partition, hash);
         }
         let slot = self.leaves[leaf].insert(hash, place);
-        self.len += 1;
-        self.bytes += place.bytes();
+        self.count(partition, 1, place.bytes() as i64);
         At {
             leaf: leaf as u32,
             slot: slot as u32,
         }
     }
 
-    /// Points an entry to another record. Its numbers stay.
+    /// Points an entry to another record. Its numbers stay. Returns the old place.
     #[inline]
-    pub fn replace(&mut self, at: At, place: Place) {
+    pub fn replace(&mut self, at: At, place: Place) -> Place {
         let old = self.leaves[at.leaf as usize].replace(at.slot as usize, place);
-        self.bytes = self.bytes - old.bytes() + place.bytes();
+        self.count(
+            self.partition(at),
+            0,
+            place.bytes() as i64 - old.bytes() as i64,
+        );
+        old
     }
 
     pub fn remove(&mut self, at: At) {
         let leaf = at.leaf as usize;
-        self.bytes -= self.leaves[leaf].remove(at.slot as usize).bytes();
-        self.len -= 1;
-        if self.len == 0 && self.leaves.len() > self.directories.len() {
-            *self = Self::default();
+        let place = self.leaves[leaf].remove(at.slot as usize);
+        self.count(self.partition(at), -1, -(place.bytes() as i64));
+        if self.len() == 0 && self.leaves.len() > self.partitions.len() {
+            self.clear();
         } else if self.leaves[leaf].is_sparse() {
             self.rebuild(leaf, &self.leaves[leaf].rows());
         } else {
@@ -185,13 +194,12 @@ impl Index {
     #[inline]
     pub fn set(&mut self, at: At, column: Column, number: u64) {
         if self.get(at, column) != number {
-            let leaf = &mut self.leaves[at.leaf as usize];
-            leaf.set(at.slot as usize, column, number);
-            self.floors[column as usize].set(at.leaf as usize, leaf.floor(column));
+            self.leaves[at.leaf as usize].set(at.slot as usize, column, number);
+            self.note_floor(at.leaf as usize, column);
         }
     }
 
-    /// The least number in a column.
+    /// The least number in a column, among the partitions that are led.
     #[inline]
     pub fn floor(&self, column: Column) -> u64 {
         self.floors[column as usize].min()
@@ -238,9 +246,10 @@ impl Index {
 
     /// The first leaf at or after a cursor, and its entries from the cursor on.
     pub fn stretch(&self, from: Cursor) -> Option<Stretch<impl Iterator<Item = Row>>> {
-        let mut partitions = (from.0 >> 32) as usize..self.directories.len();
-        let partition = partitions.find(|&number| !self.directories[number].is_empty())? as u16;
-        let hash = if u64::from(partition) == from.0 >> 32 {
+        let mut partitions = from.partition() as usize..self.partitions.len();
+        let partition =
+            partitions.find(|&number| !self.partitions[number].directory.is_empty())? as u16;
+        let hash = if u64::from(partition) == from.partition() {
             from.0 as u32
         } else {
             0
@@ -272,14 +281,14 @@ impl Index {
             return None;
         }
         self.rebuild(leaf, rows);
-        self.len += rows.len() as u64;
-        self.bytes += rows.iter().map(|row| row.place.bytes()).sum::<u64>();
+        let bytes = rows.iter().map(|row| row.place.bytes() as i64).sum();
+        self.count(partition, rows.len() as i64, bytes);
         Some(())
     }
 
     #[inline]
     fn leaf_of(&self, partition: u16, hash: u32) -> Option<usize> {
-        let directory = self.directories.get(usize::from(partition))?;
+        let directory = &self.partitions.get(usize::from(partition))?.directory;
         Some(*directory.get(HashRange::ALL.scale(hash, directory.len()))? as usize)
     }
 
@@ -287,12 +296,21 @@ impl Index {
     #[inline]
     fn leaf_for(&mut self, partition: u16, hash: u32) -> usize {
         self.leaf_of(partition, hash).unwrap_or_else(|| {
-            let count = self.directories.len().max(usize::from(partition) + 1);
-            self.directories.resize(count, Vec::new());
-            self.directories[usize::from(partition)].push(self.leaves.len() as u32);
-            self.leaves.push(Leaf::new(partition, HashRange::ALL, &[]));
-            self.leaves.len() - 1
+            let leaf = self.add_leaf(Leaf::new(partition, HashRange::ALL, &[]));
+            grown(&mut self.partitions, partition)
+                .directory
+                .push(leaf as u32);
+            leaf
         })
+    }
+
+    fn add_leaf(&mut self, leaf: Leaf) -> usize {
+        let Some(vacant) = self.vacant.pop() else {
+            self.leaves.push(leaf);
+            return self.leaves.len() - 1;
+        };
+        self.leaves[vacant as usize] = leaf;
+        vacant as usize
     }
 
     #[cold]
@@ -310,13 +328,12 @@ impl Index {
         let [low, high] = self.leaves[leaf].range.halves();
         let (low_rows, high_rows) =
             rows.split_at(rows.partition_point(|row| low.contains(row.hash)));
-        let added = self.leaves.len();
         self.leaves[leaf] = Leaf::new(partition, low, low_rows);
-        self.leaves.push(Leaf::new(partition, high, high_rows));
+        let added = self.add_leaf(Leaf::new(partition, high, high_rows));
         self.note_floors(leaf);
         self.note_floors(added);
 
-        let directory = &mut self.directories[usize::from(partition)];
+        let directory = &mut self.partitions[usize::from(partition)].directory;
         if directory.len() < 1 << high.depth() {
             *directory = directory.iter().flat_map(|&leaf| [leaf, leaf]).collect();
         }
@@ -333,8 +350,17 @@ impl Index {
 
     fn note_floors(&mut self, leaf: usize) {
         for column in Column::ALL {
-            self.floors[column as usize].set(leaf, self.leaves[leaf].floor(column));
+            self.note_floor(leaf, column);
         }
+    }
+
+    #[inline]
+    fn note_floor(&mut self, leaf: usize, column: Column) {
+        let floor = match &self.leaves[leaf] {
+            leaf if self.leads(leaf.partition) => leaf.floor(column),
+            _ => UNSET,
+        };
+        self.floors[column as usize].set(leaf, floor);
     }
 }
 
@@ -348,9 +374,20 @@ pub struct Stretch<Rows> {
 
 /// How far a scan has come. Any number is valid, and the default is the beginning.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Cursor(pub u64);
 
 impl Cursor {
+    /// The beginning of a partition.
+    pub fn start_of(partition: u16) -> Self {
+        Self::at(partition, 0)
+    }
+
+    /// The partition that it points into, which the map may not have.
+    pub fn partition(self) -> u64 {
+        self.0 >> 32
+    }
+
     pub(crate) fn at(partition: u16, hash: u32) -> Self {
         Self(u64::from(partition) << 32 | u64::from(hash))
     }

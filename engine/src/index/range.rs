@@ -16,6 +16,12 @@ impl HashRange {
         (depth <= Self::DEPTH_MAX && first << depth == 0).then_some(Self { first, depth })
     }
 
+    /// One of `parts` equal ranges. `parts` is a power of two, above one.
+    pub fn nth_of(parts: u32, which: u32) -> Option<Self> {
+        let depth = parts.ilog2() as u8;
+        Self::new(which << (32 - depth), depth).filter(|_| which < parts)
+    }
+
     pub fn first(self) -> u32 {
         self.first
     }

@@ -39,6 +39,7 @@ static PADDING: [u8; 4096] = [0; 4096];
 
 /// A point in a store's log. Later writes have greater positions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Position(pub u64);
 
 #[derive(Clone)]

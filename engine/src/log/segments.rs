@@ -162,7 +162,10 @@ impl Segments {
 
     /// The damage that a record of kind `Lost` stands in for.
     pub fn lost(&self, record: &Record) -> Damage {
-        let problem = "compaction has moved on from an entry that was unreadable there";
+        let problem = match record.lost_range().is_empty() {
+            true => "the entry there was already unreadable in the copy that it came from",
+            false => "the log has moved on from an entry that was unreadable there",
+        };
         self.damage_within(record.lost_range(), problem.into())
     }
 

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::format::checkpoint::{Block, CheckpointHeader, FILE_NAME};
 use crate::format::record::RECORD_BYTES_MAX;
 use crate::index::Place;
-use crate::map::{MapState, grow_to};
+use crate::map::{MapState, grown};
 
 impl Recovered {
     pub(super) fn load_checkpoint(&mut self, mode: &mut Mode) -> Result<()> {
@@ -58,7 +58,7 @@ impl Recovered {
             if self.largest_record_bytes > Place::new(0, log_bytes).bytes() {
                 return None;
             }
-            let index = &mut grow_to(&mut self.maps, block.map).index;
+            let index = &mut grown(&mut self.maps, block.map).index;
             index.install(block.partition, block.range, &block.rows)?;
         }
         self.checkpoint = Some(Published {

@@ -16,10 +16,9 @@ use survey::Survey;
 
 use crate::chores::Published;
 use crate::disk::Volume;
-use crate::error::{Damage, Error, Result};
+use crate::error::{Damage, Result};
 use crate::format::record::{Kind, Record};
-use crate::format::{manifest, segment};
-use crate::map::{CATALOGUE, Map, MapState, grow_to};
+use crate::map::{CATALOGUE, Map, MapState, grown};
 use crate::store;
 
 pub enum Mode {
@@ -70,26 +69,6 @@ pub struct Recovered {
     pub skipped_records: bool,
 }
 
-/// Whether a directory has yet to be given a store.
-pub fn is_vacant(volume: &Volume) -> Result<bool> {
-    let names = volume.list()?;
-    if names.iter().any(|name| segment::number_of(name).is_some())
-        || names.iter().any(|name| name == manifest::FILE_NAME) && manifest::is_ours(volume)?
-    {
-        return Ok(false);
-    }
-    // A mount point or a checked-out folder is as good as empty.
-    let harmless =
-        |name: &str| name.starts_with('.') || ["lost+found", manifest::DRAFT_NAME].contains(&name);
-    match names.into_iter().find(|name| !harmless(name)) {
-        Some(file) => Err(Error::Foreign {
-            path: volume.path().into(),
-            file,
-        }),
-        None => Ok(true),
-    }
-}
-
 pub fn recover(volume: &Volume, mode: &mut Mode) -> Result<Recovered> {
     let survey = Survey::take(volume, mode)?;
     let mut recovered = Recovered {
@@ -127,7 +106,7 @@ impl Recovered {
                 });
             match listing {
                 Some((name, map)) => {
-                    grow_to(&mut self.maps, map.number);
+                    grown(&mut self.maps, map.number).partitions = map.partitions;
                     self.names.insert(name, map);
                 }
                 None => mode.report(store::unreadable(

@@ -6,7 +6,7 @@ use crate::expiry::{Deadline, Timestamp};
 use crate::format::record::{Kind, Record, Source, Target};
 use crate::index::{Column, Index, Place};
 use crate::log::{Step, View, Walk};
-use crate::map::{Key, Lookup, grow_to, prefetch_entries};
+use crate::map::{Key, Lookup, grown, prefetch_entries};
 
 /// Records are taken in groups, so that their cache misses overlap.
 const GROUP_RECORDS: usize = 32;
@@ -40,7 +40,7 @@ impl Recovered {
                 self.largest_record_bytes =
                     self.largest_record_bytes.max(record.header.record_bytes());
                 apply(
-                    &mut grow_to(&mut self.maps, record.header.map).index,
+                    &mut grown(&mut self.maps, record.header.map).index,
                     record,
                     *hash,
                     &view,
@@ -72,7 +72,7 @@ fn next_group<'a>(
         let hash = match record.header.kind {
             Kind::Put | Kind::Delete => Key::of(&record, view.seed()).hash,
             Kind::Discard | Kind::Lost => Target::decode(record.key()).hash,
-            Kind::Clear | Kind::Commit => 0,
+            Kind::Clear | Kind::ClearPartition | Kind::Commit => 0,
         };
         group.push((record, hash));
     }
@@ -100,17 +100,18 @@ fn apply(index: &mut Index, record: &Record, hash: u32, view: &View, base: u64) 
         Kind::Discard | Kind::Lost => {
             index.pointing_to(partition, hash, Target::decode(record.key()).position)
         }
-        Kind::Clear | Kind::Commit => None,
+        Kind::Clear | Kind::ClearPartition | Kind::Commit => None,
     };
     match (record.header.kind, old) {
         (Kind::Put | Kind::Lost, _) => {
-            let at = old.inspect(|&at| index.replace(at, place));
+            let at = old.inspect(|&at| _ = index.replace(at, place));
             let at = at.unwrap_or_else(|| index.insert(partition, hash, place));
             let deadline = Deadline::new(record.expiry(), Timestamp::default()).stored();
             index.set(at, Column::Deadline, deadline.0);
         }
         (Kind::Delete | Kind::Discard, Some(at)) => index.remove(at),
-        (Kind::Clear, _) => *index = Index::default(),
+        (Kind::Clear, _) => index.clear(),
+        (Kind::ClearPartition, _) => index.clear_partition(partition),
         (Kind::Delete | Kind::Discard, None) | (Kind::Commit, _) => {}
     }
 }

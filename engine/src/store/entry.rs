@@ -9,13 +9,14 @@ use crate::format::record::{Body, Draft, KEY_BYTES_MAX, Kind, Record, Source, VA
 use crate::index::{At, Column, Place, UNSET};
 use crate::log::{Log, Segments};
 use crate::map::{CATALOGUE, Key, Lookup, Map};
-use crate::value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};
+use crate::value::{LargeValue, Value};
 
 /// Above one, so that removals keep up with the writes that will need them.
 const EXPIRIES_PER_WRITE: usize = 2;
 
 /// Names one write. Revisions are positive, only rise, and are never used twice by a store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Revision(pub u64);
 
 /// What is known of a stored entry without reading its value.
@@ -28,6 +29,7 @@ pub struct Found {
     /// The length of its value.
     pub value_bytes: usize,
     at: At,
+    position: u64,
     value_position: u64,
     large_checksum: Option<u32>,
 }
@@ -40,6 +42,7 @@ impl Found {
             expiry: record.expiry(),
             value_bytes: record.header.value_bytes as usize,
             at,
+            position: record.position,
             value_position: record.position + record.header.value_offset() as u64,
             large_checksum: record.large_checksum(),
         }
@@ -55,7 +58,11 @@ impl Found {
     pub(crate) fn value_in<'a>(&self, log: &'a Log) -> Value<'a> {
         if let Some(checksum) = self.large_checksum {
             let span = log.pin(self.value_position..self.end());
-            return Value::Large(LargeValue { span, checksum });
+            return Value::Large(LargeValue {
+                span,
+                checksum,
+                record_position: self.position,
+            });
         }
         Value::Small(
             match log.chunk(self.value_position).get(..self.value_bytes) {
@@ -78,7 +85,8 @@ pub struct Entry<'s, 'k> {
 }
 
 impl Store {
-    /// Looks up a key. An entry that has expired is removed first, so it cannot come back.
+    /// Looks up a key. An entry that has expired is removed first, so it cannot come back. In a
+    /// partition that is not [led](Store::set_leading), it is found instead.
     #[inline]
     pub fn entry<'s, 'k>(&'s mut self, key: Key<'k>, now: Timestamp) -> Result<Entry<'s, 'k>> {
         let found = self.find(&key, now)?;
@@ -136,6 +144,7 @@ impl Store {
                 return Ok(None);
             }
             Lookup::Unreadable(place) => {
+                self.look_for_damage(key.into());
                 return Err(
                     unreadable(self.log.segments(), &self.log, place, self.log.start()).into(),
                 );
@@ -147,6 +156,59 @@ impl Store {
         }
         self.observe(found.end());
         Ok(Some(found))
+    }
+
+    /// Logs a value and points the index to it, in place of `old`. It is left to be ranked.
+    #[inline(always)]
+    pub(crate) fn append_put(
+        &mut self,
+        key: &Key,
+        old: Option<At>,
+        revision: u64,
+        expiry: Expiry,
+        value: &Value,
+        now: Timestamp,
+    ) -> At {
+        let enlarged = value.enlarged();
+        let (body, large) = match enlarged.as_ref().unwrap_or(value) {
+            Value::Small(bytes) => (Body::Small(bytes), None),
+            Value::Large(large) => (
+                Body::Large {
+                    bytes: large.len(),
+                    checksum: large.checksum,
+                },
+                Some(&large.span),
+            ),
+        };
+        let draft = Draft::bare(Kind::Put, key.map, key.partition, revision, key.bytes);
+        let place = self.log.append(
+            &Draft {
+                expiry,
+                body,
+                ..draft
+            },
+            large,
+        );
+        self.space.note_record(place.bytes());
+
+        let map = &mut self.maps[usize::from(key.map)];
+        let (at, replaced) = match old {
+            Some(at) => (at, Some(map.index.replace(at, place))),
+            None => (map.index.insert(key.partition, key.hash, place), None),
+        };
+        map.index
+            .set(at, Column::Deadline, Deadline::new(expiry, now).0);
+        if map.digests.is_some() {
+            self.note_put(key.into(), replaced, place, revision);
+        }
+        at
+    }
+
+    #[inline]
+    pub(crate) fn list_if_new(&mut self, number: u16) {
+        if let Some((name, map)) = self.maps[usize::from(number)].unlisted.take() {
+            self.list_map(&name, map);
+        }
     }
 
     /// Replaces a damaged entry of the catalogue from memory, or the store would never open again.
@@ -166,7 +228,8 @@ impl Store {
             return false;
         };
         let name = name.clone();
-        self.append_discard(CATALOGUE, damaged);
+        let revision = self.next_revision();
+        self.append_discard(CATALOGUE, damaged, revision);
         self.list_map(&name, map);
         true
     }
@@ -252,55 +315,16 @@ impl Entry<'_, '_> {
             now,
             found,
         } = self;
-        let checksummed;
-        let value = match value {
-            Value::Small(bytes) if bytes.len() > SMALL_VALUE_BYTES_MAX => {
-                checksummed = Value::from(&bytes[..]);
-                &checksummed
-            }
-            other => other,
-        };
         store.check_sizes(&key, value.len())?;
         store.admit(Intent::Write, Store::bytes_to_write(&key, value.len()))?;
-        let number = usize::from(key.map);
-        if let Some((name, map)) = store.maps[number].unlisted.take() {
-            store.list_map(&name, map);
-        }
+        store.list_if_new(key.map);
 
-        let revision = store.next_revision();
-        let map = &mut store.maps[number];
-        let expiry = lifetime.resolve(&map.settings, found.map(|found| found.expiry), now);
-        let (body, large) = match value {
-            Value::Small(bytes) => (Body::Small(bytes), None),
-            Value::Large(large) => (
-                Body::Large {
-                    bytes: large.len(),
-                    checksum: large.checksum,
-                },
-                Some(&large.span),
-            ),
-        };
-        let draft = Draft::bare(Kind::Put, key.map, key.partition, revision, key.bytes);
-        let place = store.log.append(
-            &Draft {
-                expiry,
-                body,
-                ..draft
-            },
-            large,
-        );
-        store.space.note_record(place.bytes());
-
-        let at = match found {
-            Some(Found { at, .. }) => {
-                map.index.replace(at, place);
-                at
-            }
-            None => map.index.insert(key.partition, key.hash, place),
-        };
-        map.index
-            .set(at, Column::Deadline, Deadline::new(expiry, now).0);
-        if map.ranking.is_some() {
+        let (number, revision) = (usize::from(key.map), store.next_revision());
+        let settings = &store.maps[number].settings;
+        let expiry = lifetime.resolve(settings, found.map(|found| found.expiry), now);
+        let old = found.map(|found| found.at);
+        let at = store.append_put(&key, old, revision, expiry, value, now);
+        if store.maps[number].ranking.is_some() {
             store.rank_and_evict(&key, at, revision, now);
         }
         if store.maps[number].index.floor(Column::Deadline) != UNSET {
@@ -330,7 +354,7 @@ impl Entry<'_, '_> {
         {
             store.log.append(&tombstone, None);
         }
-        store.remove_logged(key.map, at);
+        store.remove_logged(key.map, at, revision);
         store.observe(store.log.end());
         Ok(true)
     }

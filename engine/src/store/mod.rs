@@ -1,6 +1,7 @@
 //! The store: maps over one log, for a caller that does the waiting.
 
 mod entry;
+mod lost;
 mod open;
 mod removal;
 mod scan;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 pub(crate) use entry::unreadable;
 pub use entry::{Entry, Found, Revision};
 pub use open::Start;
+pub(crate) use removal::DISCARD_BYTES;
 pub use scan::{Page, Scanned};
 pub use space::Intent;
 pub(crate) use space::Space;
@@ -20,8 +22,9 @@ use crate::error::{Error, Result};
 use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
-use crate::map::{CATALOGUE, Key, Map, MapState, grow_to, prefetch_entries};
+use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
 use crate::options::{Durability, Options};
+use crate::replica::Replica;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
 const MAP_NAME_BYTES_MAX: u64 = 1024;
@@ -44,6 +47,8 @@ pub struct Store {
     pub(crate) revision: u64,
     pub(crate) space: Space,
     pub(crate) chores: Chores,
+    pub(crate) replica: Replica,
+    sweeping: bool,
     started: Start,
     opened_at: crate::Timestamp,
     observed: u64,
@@ -79,14 +84,14 @@ impl Store {
         }
         Error::check_size("a map name", name.len() as u64, MAP_NAME_BYTES_MAX)?;
         let number = u16::try_from(self.maps.len()).map_err(|_| Error::TooManyMaps)?;
-        let map = Map {
-            number,
-            partitions,
-            seed: self.log.seed(),
-        };
-        let state = grow_to(&mut self.maps, number);
+        let map = Map::new(number, partitions, self.log.seed());
+        let state = grown(&mut self.maps, number);
+        state.partitions = partitions;
         state.configure(self.options.settings_of(name));
         state.unlisted = Some((name.into(), map));
+        if self.options.replicated {
+            self.replica.enrol(state);
+        }
         self.names.insert(name.into(), map);
         Ok(map)
     }
@@ -151,6 +156,12 @@ impl Store {
     #[inline]
     pub fn take_observed(&mut self) -> Position {
         Position(std::mem::take(&mut self.observed))
+    }
+
+    /// The position after all that has been written.
+    #[inline]
+    pub fn end(&self) -> Position {
+        Position(self.log.end())
     }
 
     /// How far the log is as durable as the options promise.

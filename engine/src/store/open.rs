@@ -13,6 +13,8 @@ use crate::format::segment::SegmentHeader;
 use crate::log::{Ending, Log, Preparation, Retired, Spare};
 use crate::options::Options;
 use crate::recovery::{self, Mode, Recovered};
+use crate::replica::Replica;
+use crate::vacancy::is_vacant;
 
 /// Relaxed writes that a power cut took may have shown their revisions. Far fewer than this can
 /// be unsynced at once.
@@ -36,7 +38,7 @@ impl Store {
     /// Opens the store on a disk, or makes one if the disk is empty.
     pub fn open(disk: Arc<dyn Disk>, options: Options, now: Timestamp) -> Result<Self> {
         let volume = Volume(disk);
-        if recovery::is_vacant(&volume)? {
+        if is_vacant(&volume.0)? {
             Manifest::new(options.seed.map_or_else(random_seed, Ok)?, options.geometry)
                 .create(&volume)?;
         }
@@ -45,7 +47,11 @@ impl Store {
             recovered.maps[usize::from(map.number)].configure(options.settings_of(name));
         }
         recovered.rank_by_age();
-        Self::resume(volume, recovered, options, now)
+        let mut store = Self::resume(volume, recovered, options, now)?;
+        if store.options.replicated {
+            store.begin_replica()?;
+        }
+        Ok(store)
     }
 
     /// Goes on in a fresh segment, so that nothing trimmed from the tail can return.
@@ -113,6 +119,8 @@ impl Store {
         space.note_record(recovered.largest_record_bytes);
         Ok(Self {
             chores: Chores::new(manifest, file, retired, checkpoint, &log, now),
+            replica: Replica::default(),
+            sweeping: true,
             log,
             maps,
             names,

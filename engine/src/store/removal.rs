@@ -6,10 +6,11 @@ use super::{Intent, Store};
 use crate::error::{Error, Result};
 use crate::expiry::{Deadline, Timestamp};
 use crate::format::record::{Draft, HEADER_BYTES, Kind, Record, Target};
-use crate::index::{At, Column, Index, UNSET};
+use crate::index::{At, Column, UNSET};
 use crate::map::{Key, Map};
+use crate::replica::Home;
 
-const DISCARD_BYTES: u64 = (HEADER_BYTES + Target::BYTES) as u64;
+pub(crate) const DISCARD_BYTES: u64 = (HEADER_BYTES + Target::BYTES) as u64;
 /// Bounds one call's work when a great many entries must go. Chores see to the rest.
 const REMOVALS_PER_CALL: usize = 1024;
 
@@ -18,26 +19,53 @@ impl Store {
     /// removed, which each call brings closer.
     pub fn len(&mut self, map: Map, now: Timestamp) -> Result<u64> {
         self.expire_all(map, now)?;
-        Ok(self.maps[usize::from(map.number)].index.len())
+        Ok(self.maps[usize::from(map.number)]
+            .index
+            .len_within(map.only))
     }
 
-    /// Removes every entry of a map, with one record.
+    /// Removes every entry of a map, with one record, or one for each partition if the store is
+    /// replicated.
     pub fn clear(&mut self, map: Map) -> Result<()> {
         self.check_running()?;
-        if self.maps[usize::from(map.number)].index.len() > 0 {
-            self.admit(Intent::Delete, HEADER_BYTES as u64)?;
+        let index = &self.maps[usize::from(map.number)].index;
+        let mut scopes: Vec<_> = match map.only {
+            None if self.options.replicated => (0..map.partitions).map(Some).collect(),
+            only => vec![only],
+        };
+        scopes.retain(|&only| index.len_within(only) > 0);
+        if !scopes.is_empty() {
+            self.admit(Intent::Delete, (scopes.len() * HEADER_BYTES) as u64)?;
+        }
+        for only in scopes {
             let revision = self.next_revision();
-            self.log.append(
-                &Draft::bare(Kind::Clear, map.number, 0, revision, &[]),
-                None,
-            );
-            let state = &mut self.maps[usize::from(map.number)];
-            state.index = Index::default();
-            state.last_removal = self.log.end();
-            state.configure(state.settings);
+            self.append_clear(map.number, only, revision);
         }
         self.observe(self.log.end());
         Ok(())
+    }
+
+    /// Whether chores expire and evict. They do at first.
+    pub fn set_sweeping(&mut self, sweeping: bool) {
+        self.sweeping = sweeping;
+    }
+
+    pub(crate) fn append_clear(&mut self, number: u16, only: Option<u16>, revision: u64) {
+        let kind = only.map_or(Kind::Clear, |_| Kind::ClearPartition);
+        let draft = Draft::bare(kind, number, only.unwrap_or(0), revision, &[]);
+        self.log.append(&draft, None);
+        let map = &mut self.maps[usize::from(number)];
+        map.last_removal = self.log.end();
+        match only {
+            Some(partition) => map.index.clear_partition(partition),
+            None => map.index.clear(),
+        }
+        if map.index.len() == 0 {
+            map.configure(map.settings);
+        }
+        if let Some(partition) = only {
+            self.note_clear(number, partition, revision);
+        }
     }
 
     /// Readies a map for a question about all of it.
@@ -59,6 +87,9 @@ impl Store {
 
     /// Removes some of what is expired or over a limit, and says whether it got anywhere.
     pub(crate) fn sweep(&mut self, now: Timestamp) -> bool {
+        if !self.sweeping {
+            return false;
+        }
         let mut swept = false;
         for number in (0..=u16::MAX).take(self.maps.len()) {
             if self.has_expired(number, now) {
@@ -84,12 +115,20 @@ impl Store {
     /// Says whether the entry was removed.
     pub(super) fn expire_if_due(&mut self, map: u16, at: At, now: Timestamp) -> Result<bool> {
         let index = &mut self.maps[usize::from(map)].index;
+        let partition = index.partition(at);
+        if !index.leads(partition) {
+            return Ok(false);
+        }
         let mut deadline = Deadline(index.get(at, Column::Deadline));
         if deadline == Deadline::FORGOTTEN {
             let record = Record::read(&self.log, index.row(at).place.position(self.log.start()));
             // Damage must not pass for expiry.
             let expiry = record.map(|record| record.expiry()).unwrap_or_default();
-            deadline = Deadline::new(expiry, self.opened_at);
+            let last_hit = self
+                .replica
+                .promoted_at(partition)
+                .unwrap_or(self.opened_at);
+            deadline = Deadline::new(expiry, last_hit);
             index.set(at, Column::Deadline, deadline.0);
         }
         if !deadline.is_due(now) {
@@ -123,10 +162,17 @@ impl Store {
         }
     }
 
-    pub(super) fn remove_logged(&mut self, map: u16, at: At) {
-        let map = &mut self.maps[usize::from(map)];
+    pub(super) fn remove_logged(&mut self, number: u16, at: At, revision: u64) {
+        let map = &mut self.maps[usize::from(number)];
+        let counted = map
+            .digests
+            .is_some()
+            .then(|| Home::of(number, &map.index, at));
         map.index.remove(at);
         map.last_removal = self.log.end();
+        if let Some((home, place)) = counted {
+            self.note_removal(home, place, revision);
+        }
     }
 
     /// Evicts while the map is over a limit, expired entries first, until `bytes` are freed or
@@ -170,12 +216,12 @@ impl Store {
 
     fn discard(&mut self, map: u16, at: At) -> Result<()> {
         self.admit(Intent::Discard, DISCARD_BYTES)?;
-        self.append_discard(map, at);
+        let revision = self.next_revision();
+        self.append_discard(map, at, revision);
         Ok(())
     }
 
-    pub(super) fn append_discard(&mut self, map: u16, at: At) {
-        let revision = self.next_revision();
+    pub(crate) fn append_discard(&mut self, map: u16, at: At, revision: u64) {
         let index = &self.maps[usize::from(map)].index;
         let row = index.row(at);
         let target = Target {
@@ -187,6 +233,6 @@ impl Store {
             &Draft::bare(Kind::Discard, map, index.partition(at), revision, &target),
             None,
         );
-        self.remove_logged(map, at);
+        self.remove_logged(map, at, revision);
     }
 }

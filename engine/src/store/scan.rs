@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Revision, Store};
 use crate::error::Result;
-use crate::expiry::Timestamp;
+use crate::expiry::{Expiry, Timestamp};
 use crate::format::record::{Kind, Record, Source};
 use crate::index::Cursor;
 use crate::log::{Segments, Span};
@@ -42,9 +42,12 @@ impl Store {
     pub fn scan(&mut self, map: Map, cursor: Cursor, limit: usize, now: Timestamp) -> Result<Page> {
         self.expire_all(map, now)?;
         let index = &self.maps[usize::from(map.number)].index;
-        let (mut records, mut cursor, mut last) = (Vec::new(), cursor, None);
+        let first = Cursor::start_of(map.only.unwrap_or(0));
+        let (mut records, mut cursor, mut last) = (Vec::new(), Cursor(cursor.0.max(first.0)), None);
         let log = Some(self.log.segments().without_files());
-        while let Some(stretch) = index.stretch(cursor) {
+        while let Some(stretch) = index.stretch(cursor)
+            && map.only.is_none_or(|only| only == stretch.partition)
+        {
             for row in stretch.rows {
                 // A cursor cannot point between two entries with one hash.
                 let here = Some(Cursor::at(stretch.partition, row.hash));
@@ -102,6 +105,11 @@ impl Scanned<'_> {
         Revision(self.record.header.revision)
     }
 
+    /// When it ends.
+    pub fn expiry(&self) -> Expiry {
+        self.record.expiry()
+    }
+
     /// Its value.
     pub fn value(&self) -> Value<'_> {
         let Some(checksum) = self.record.large_checksum() else {
@@ -112,7 +120,11 @@ impl Scanned<'_> {
             .pinned
             .span
             .slice(header.value_offset()..header.record_bytes() as usize);
-        Value::Large(LargeValue { span, checksum })
+        Value::Large(LargeValue {
+            span,
+            checksum,
+            record_position: self.record.position,
+        })
     }
 }
 

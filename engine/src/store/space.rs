@@ -84,14 +84,30 @@ impl Store {
     ) -> Result<T> {
         self.check_running()?;
         self.admit(intent, bytes)?;
+        Ok(self.overdraw(work))
+    }
+
+    /// Like [`atomically`](Store::atomically), but never refused. It draws on the reserves, so it
+    /// is only for a small record that must go with writes already made.
+    pub fn overdraw<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.space.reserved, true);
         let result = work(self);
         self.space.reserved = outer;
-        Ok(result)
+        result
+    }
+
+    /// How many bytes a write could have now: at least `wanted_bytes`, or else it fails as that
+    /// write would, and chores set about making the room.
+    pub fn room_for_writes(&mut self, wanted_bytes: u64) -> Result<u64> {
+        self.check_running()?;
+        self.admit_after_counting(Intent::Write, wanted_bytes)?;
+        // A write counts twice, since compaction must be able to move it.
+        let spare_bytes = self.log.room() - self.reserves(0).write;
+        Ok(wanted_bytes.max(spare_bytes / 2))
     }
 
     #[inline]
-    pub(super) fn admit(&mut self, intent: Intent, bytes: u64) -> Result<()> {
+    pub(crate) fn admit(&mut self, intent: Intent, bytes: u64) -> Result<()> {
         if self.log.end() + bytes <= self.space.open_until || self.space.reserved {
             return Ok(());
         }

@@ -28,6 +28,18 @@ pub enum Bug {
     CheckpointBeforeSync,
     /// A checkpoint's entries are believed in segments that have been recycled.
     CheckpointIntoRecycled,
+    /// A member starts Raft without the vote that it saved.
+    ForgetVote,
+    /// Raft entries count towards a commit before they are on disk.
+    AcknowledgeEntriesUnsaved,
+    /// A member campaigns without first asking whether it could win.
+    NoPreVote,
+    /// An old copy of a member's directory takes part as though it were the newest.
+    TrustOldDirectory,
+    /// A fresh member founds a cluster without the founders that do not answer.
+    FoundWithoutAll,
+    /// A copy that is out of sync may be made primary.
+    AppointOutOfSync,
 }
 
 thread_local! {

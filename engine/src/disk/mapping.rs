@@ -51,6 +51,12 @@ impl Mapping {
         self.bytes(0..self.len).to_vec()
     }
 
+    /// A copy of `range`, if the file has all of it and the disk can read it.
+    pub fn read(&self, range: Range<usize>) -> Option<Vec<u8>> {
+        (range.end <= self.len && self.load(range.clone()).is_ok())
+            .then(|| self.bytes(range).to_vec())
+    }
+
     /// The part of `range` that the file has. Nothing may write there while the slice lives.
     #[inline]
     pub(crate) fn bytes(&self, range: Range<usize>) -> &[u8] {

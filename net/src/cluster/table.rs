@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use larder_engine::planted;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     /// Rises with each command.
     pub version: u64,
@@ -158,7 +159,7 @@ impl Partition {
     }
 
     pub fn may_be_led_by(&self, member: MemberId) -> bool {
-        self.in_sync.contains(&member)
+        (self.in_sync.contains(&member) || planted!(AppointOutOfSync))
             && (!self.doubtful.contains(&member) || self.doubtful.len() == self.in_sync.len())
     }
 
@@ -197,6 +198,12 @@ impl Partition {
             }
             Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } => {}
         }
+    }
+}
+
+impl MemberId {
+    pub fn index(self) -> usize {
+        self.0.into()
     }
 }
 

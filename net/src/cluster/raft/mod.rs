@@ -1,0 +1,199 @@
+//! The Raft group that holds the table. Nothing outside this module names openraft.
+
+mod network;
+mod runtime;
+mod storage;
+mod types;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use larder_engine::planted;
+use openraft::raft::{AppendEntriesRequest, AppendError, VoteRequest};
+use openraft::rt::WatchReceiver;
+use openraft::{Config, SnapshotPolicy};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot};
+
+use self::network::Network;
+use self::storage::Storage;
+use self::types::Types;
+use super::contacts::HEARTBEAT_INTERVAL;
+use super::message::{RaftRequest, Response};
+use super::shared::Shared;
+use super::state::{Entry, EntryId, Vote, batch_bytes_max, log_bytes_max};
+use super::{ClusterError, Command, encode, rounds};
+
+/// A follower stays loyal for the longer of these after a heartbeat, and campaigns a random time
+/// between the two after that: 600 to 800 ms in all. A split vote costs one more random time.
+const ELECTION_MILLIS_MIN: u64 = 200;
+const ELECTION_MILLIS_MAX: u64 = 400;
+/// The most that an entry adds to its command.
+const ENTRY_HEADER_BYTES: usize = 21;
+
+pub struct Raft {
+    group: openraft::Raft<Types, Storage>,
+    /// Bytes that this leader may yet have waiting for a commit.
+    room: Arc<Semaphore>,
+    elections_held_until: Mutex<Option<Instant>>,
+}
+
+impl Raft {
+    pub async fn start(shared: &Arc<Shared>) -> Result<Self, ClusterError> {
+        let founded = shared.founded();
+        let vote = {
+            let mut state = shared.ledger.state();
+            if planted!(ForgetVote) {
+                state.vote = None;
+            }
+            state.vote
+        };
+        // Its own leadership ended with its last life.
+        let vote = vote.filter(|vote| vote.candidate != founded.me);
+        shared.leadership.send_replace(vote);
+        let (network, storage) = (Network(shared.clone()), Storage::new(shared.clone()));
+        let group = openraft::Raft::new(founded.me.0, config(), network, storage.clone(), storage);
+        let group = group.await.map_err(stopped)?;
+        let (stop, stopping) = (shared.stop.clone(), group.clone());
+        tokio::spawn(shared.tasks.track_future(async move {
+            stop.cancelled().await;
+            _ = stopping.shutdown().await;
+        }));
+        shared.spawn(rounds::keep_planning(shared.clone()));
+        Ok(Self {
+            group,
+            room: Arc::new(Semaphore::new(batch_bytes_max(&founded.charter))),
+            elections_held_until: Mutex::default(),
+        })
+    }
+
+    /// The version of the table that the command made, if this member leads and commits it.
+    /// openraft puts concurrent commands into one append.
+    pub async fn write(&self, shared: &Shared, command: Command) -> Option<u64> {
+        let bytes = u32::try_from(encode(&command).len() + ENTRY_HEADER_BYTES).ok()?;
+        let room = self.room.clone().try_acquire_many_owned(bytes).ok();
+        let unapplied_bytes = encode(&shared.ledger.state().log).len();
+        if room.is_none() || unapplied_bytes > batch_bytes_max(&shared.founded().charter) {
+            tracing::debug!(bytes, "no room in the Raft log for a proposal");
+            return None;
+        }
+        // The entry takes up room whether or not the caller goes on waiting.
+        let (group, (done, version)) = (self.group.clone(), oneshot::channel());
+        shared.spawn(async move {
+            let written = group.client_write(command).await;
+            drop(room);
+            _ = done.send(written.ok().map(|response| response.data));
+        });
+        version.await.ok()?
+    }
+
+    pub async fn respond(&self, shared: &Shared, request: RaftRequest) -> Response {
+        if !request.is_sound(&shared.founded().charter) || !has_room(shared, &request) {
+            tracing::debug!("declined a Raft request");
+            return Response::Declined;
+        }
+        self.handle(request).await.unwrap_or(Response::Declined)
+    }
+
+    /// Called often. An error means that Raft has stopped by itself.
+    pub fn tend(&self) -> Result<(), ClusterError> {
+        let mut held_until = self.elections_held_until.lock();
+        if held_until.take_if(|it| *it <= Instant::now()).is_some() {
+            self.group.runtime_config().elect(true);
+        }
+        let running = self.group.metrics().borrow_watched().running_state.clone();
+        running.map_err(stopped)
+    }
+
+    /// An election takes several saves, one after another. On slow disks each round would be cut
+    /// short by the next, so a member that has saved a vote waits in proportion.
+    fn hold_elections_after(&self, saving: Duration) {
+        let election = 4 * saving.min(Duration::from_secs(1));
+        if election > Duration::from_millis(ELECTION_MILLIS_MIN) {
+            tracing::debug!(?election, "allowing for a slow disk in an election");
+            let mut held_until = self.elections_held_until.lock();
+            *held_until = Some(Instant::now() + election.mul_f64(1.0 + rand::random::<f64>()));
+            self.group.runtime_config().elect(false);
+        }
+    }
+
+    async fn handle(&self, request: RaftRequest) -> Option<Response> {
+        Some(match request {
+            RaftRequest::Vote {
+                vote,
+                last,
+                is_trial,
+            } => {
+                let request = VoteRequest::new(vote.to_raft(), last.map(EntryId::to_raft));
+                let response = match is_trial {
+                    true => self.group.pre_vote(request).await.ok()?,
+                    false => self.group.vote(request).await.ok()?,
+                };
+                Response::Voted {
+                    vote: Vote::of(&response.vote),
+                    granted: response.vote_granted,
+                    last: response.last_log_id.map(EntryId::of),
+                }
+            }
+            RaftRequest::Append {
+                vote,
+                previous,
+                entries,
+                committed,
+            } => {
+                let request = AppendEntriesRequest {
+                    vote: vote.to_raft(),
+                    prev_log_id: previous.map(EntryId::to_raft),
+                    entries: entries.into_iter().map(Entry::into_raft).collect(),
+                    leader_commit: committed.map(EntryId::to_raft),
+                };
+                match self.group.append_entries(request).await.ok()? {
+                    Ok(_) => Response::Appended,
+                    Err(AppendError::Conflict { .. }) => Response::Conflict,
+                    Err(AppendError::HigherVote(vote)) => Response::Vote(Vote::of(&vote)),
+                }
+            }
+            RaftRequest::Snapshot { vote, applied } => {
+                let installing =
+                    (self.group).install_full_snapshot(vote.to_raft(), applied.to_raft());
+                Response::Vote(Vote::of(&installing.await.ok()?.vote))
+            }
+        })
+    }
+}
+
+/// Whether the `cluster` file could hold the log after an append. If not, heartbeats still bring
+/// the commits that make room.
+fn has_room(shared: &Shared, request: &RaftRequest) -> bool {
+    let RaftRequest::Append { entries, .. } = request else {
+        return true;
+    };
+    entries.first().is_none_or(|first| {
+        let state = shared.ledger.state();
+        let kept = state.log.iter().filter(|it| it.id.index < first.id.index);
+        let bytes: usize = kept.chain(entries).map(|it| encode(it).len()).sum();
+        bytes <= log_bytes_max(&shared.founded().charter)
+    })
+}
+
+fn config() -> Arc<Config> {
+    let config = Config {
+        heartbeat_interval: HEARTBEAT_INTERVAL.as_millis() as u64,
+        election_timeout_min: ELECTION_MILLIS_MIN,
+        election_timeout_max: ELECTION_MILLIS_MAX,
+        enable_pre_vote: Some(!planted!(NoPreVote)),
+        // It would campaign without a pre-vote, and unseat its successor.
+        enable_leader_restore: Some(false),
+        snapshot_policy: SnapshotPolicy::LogsSinceLast(8),
+        max_in_snapshot_log_to_keep: 8,
+        install_snapshot_timeout: 5000,
+        backoff: Some("20ms 40ms ...100ms".into()),
+        api_channel_size: Some(256),
+        ..Config::default()
+    };
+    Arc::new(config.validate().expect("the settings are constants"))
+}
+
+fn stopped(error: impl ToString) -> ClusterError {
+    ClusterError::Raft(error.to_string())
+}

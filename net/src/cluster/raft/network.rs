@@ -1,0 +1,153 @@
+//! openraft's calls, on the control link.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::VoteOf;
+use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+use tokio::time::timeout;
+
+use super::types::{TableSnapshot, Types};
+use crate::cluster::message::{RaftRequest, Request, Response};
+use crate::cluster::shared::Shared;
+use crate::cluster::state::{Applied, Entry, EntryId, Vote};
+use crate::cluster::{MemberId, Table};
+
+/// A dead link ends a call sooner. This is for a peer that waits on its disk.
+const CALL_TIME_MAX: Duration = Duration::from_secs(5);
+
+pub struct Network(pub Arc<Shared>);
+
+pub struct Peer {
+    shared: Arc<Shared>,
+    id: MemberId,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Peer;
+
+    async fn new_client(&mut self, target: u16, _: &EmptyNode) -> Peer {
+        Peer {
+            shared: self.0.clone(),
+            id: MemberId(target),
+        }
+    }
+}
+
+impl Peer {
+    async fn call(&self, request: RaftRequest) -> Response {
+        // A leader without a majority must fall silent, or the few that it reaches would refuse to
+        // vote for a member that has one.
+        if !self.shared.contacts().hears_majority() {
+            return Response::Declined;
+        }
+        let founded = self.shared.founded();
+        let calling = founded.line(self.id).call(Request::Raft(request));
+        match timeout(CALL_TIME_MAX, calling).await {
+            Ok(Response::Voted { vote, .. } | Response::Vote(vote))
+                if !founded.charter.has(vote.candidate) =>
+            {
+                Response::Declined
+            }
+            response => response.unwrap_or(Response::Declined),
+        }
+    }
+
+    async fn ask_for_vote(
+        &self,
+        request: VoteRequest<Types>,
+        is_trial: bool,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let request = RaftRequest::Vote {
+            vote: Vote::of(&request.vote),
+            last: request.last_log_id.map(EntryId::of),
+            is_trial,
+        };
+        match self.call(request).await {
+            Response::Voted {
+                vote,
+                granted,
+                last,
+            } => {
+                let last = last.map(EntryId::to_raft);
+                Ok(VoteResponse::new(vote.to_raft(), last, granted))
+            }
+            _ => Err(unanswered().into()),
+        }
+    }
+}
+
+impl RaftNetworkV2<Types> for Peer {
+    type SnapshotData = Arc<Table>;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let (own_vote, previous) = (request.vote, request.prev_log_id);
+        let last = request.last_log_id();
+        let request = RaftRequest::Append {
+            vote: Vote::of(&own_vote),
+            previous: previous.map(EntryId::of),
+            entries: request.entries.into_iter().map(Entry::of).collect(),
+            committed: request.leader_commit.map(EntryId::of),
+        };
+        match (self.call(request).await, previous) {
+            (Response::Appended, _) => Ok(Ok(last)),
+            (Response::Conflict, Some(log_id)) => {
+                Ok(Err(AppendError::Conflict { log_id, hint: None }))
+            }
+            (Response::Vote(vote), _) if vote.to_raft() > own_vote => {
+                Ok(Err(AppendError::HigherVote(vote.to_raft())))
+            }
+            _ => Err(unanswered().into()),
+        }
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(request, false).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(request, true).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: TableSnapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let request = RaftRequest::Snapshot {
+            vote: Vote::of(&vote),
+            applied: Applied::of(&snapshot.meta, snapshot.snapshot),
+        };
+        tokio::select! {
+            biased;
+            closed = cancel => Err(closed.into()),
+            response = self.call(request) => match response {
+                Response::Vote(vote) => Ok(SnapshotResponse::new(vote.to_raft())),
+                _ => Err(unanswered().into()),
+            }
+        }
+    }
+}
+
+fn unanswered() -> Unreachable<Types> {
+    Unreachable::from_string("the peer did not answer")
+}

@@ -1,0 +1,110 @@
+//! openraft's types, and the way to them from ours and back.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use openraft::impls::leader_id_std::LeaderId;
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
+use openraft::vote::leader_id_std::CommittedLeaderId;
+use openraft::{EmptyNode, EntryPayload, LogId, Membership, Snapshot, StoredMembership};
+
+use super::runtime::Tokio;
+use crate::cluster::state::{Applied, Entry, EntryId, Vote};
+use crate::cluster::{Command, MemberId, Table};
+
+openraft::declare_raft_types!(
+    /// A command's result is the version of the table that it made.
+    pub Types:
+        D = Command,
+        R = u64,
+        NodeId = u16,
+        Node = EmptyNode,
+        // The paper's rule of one leader per term, which is not openraft's default.
+        LeaderId = LeaderId<u64, u16>,
+        AsyncRuntime = Tokio,
+);
+
+pub type TableSnapshot = SnapshotOf<Types, Arc<Table>>;
+
+impl fmt::Display for Command {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start { member, .. } => write!(out, "the start of member {member}"),
+            Self::Edit(edits) => write!(out, "{} edits", edits.len()),
+        }
+    }
+}
+
+impl Vote {
+    pub(super) fn of(vote: &VoteOf<Types>) -> Self {
+        Self {
+            term: vote.leader_id.term,
+            candidate: MemberId(vote.leader_id.voted_for),
+            committed: vote.committed,
+        }
+    }
+
+    pub(super) fn to_raft(self) -> VoteOf<Types> {
+        match self.committed {
+            true => openraft::Vote::new_committed(self.term, self.candidate.0),
+            false => openraft::Vote::new(self.term, self.candidate.0),
+        }
+    }
+}
+
+impl EntryId {
+    pub(super) fn of(id: LogIdOf<Types>) -> Self {
+        Self {
+            term: id.leader_id.term,
+            index: id.index,
+        }
+    }
+
+    pub(super) fn to_raft(self) -> LogIdOf<Types> {
+        LogId::new(CommittedLeaderId::new(self.term), self.index)
+    }
+}
+
+impl Entry {
+    pub(super) fn of(entry: EntryOf<Types>) -> Self {
+        Self {
+            id: EntryId::of(entry.log_id),
+            command: match entry.payload {
+                EntryPayload::Normal(command) => Some(command),
+                EntryPayload::Blank => None,
+                EntryPayload::Membership(_) => unreachable!("the members never change"),
+            },
+        }
+    }
+
+    pub(super) fn into_raft(self) -> EntryOf<Types> {
+        openraft::Entry {
+            log_id: self.id.to_raft(),
+            payload: (self.command).map_or(EntryPayload::Blank, EntryPayload::Normal),
+        }
+    }
+}
+
+impl Applied {
+    pub(super) fn of(meta: &SnapshotMetaOf<Types>, table: Arc<Table>) -> Self {
+        Self {
+            through: meta.last_log_id.map(EntryId::of).unwrap_or_default(),
+            table,
+        }
+    }
+
+    /// Every member votes, as though entry 0 had said so.
+    pub(super) fn to_raft(&self) -> TableSnapshot {
+        let voters: BTreeSet<_> = self.table.members.keys().map(|member| member.0).collect();
+        let membership = Membership::new_with_defaults(vec![voters], []);
+        let first = EntryId::default().to_raft();
+        Snapshot {
+            meta: openraft::SnapshotMeta {
+                last_log_id: Some(self.through.to_raft()),
+                last_membership: StoredMembership::new(Some(first), membership),
+            },
+            snapshot: self.table.clone(),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a member tells its operator about the cluster.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::shared::Shared;
+use super::{MemberId, Partition};
+
+/// Shorter waits are part of every start and election.
+const LOG_AFTER: Duration = Duration::from_secs(2);
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+/// One member's view. Until the cluster is founded it has only addresses, and `waiting`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// The cluster's id, in hexadecimal.
+    pub cluster: Option<String>,
+    pub me: Option<MemberId>,
+    pub members: Vec<MemberStatus>,
+    /// The Raft leader, if it is heard.
+    pub leader: Option<MemberId>,
+    pub term: u64,
+    pub partitions: u16,
+    /// Partitions with a copy that is out of sync or not heard.
+    pub short_of_copies: Vec<u16>,
+    /// Partitions with no primary, or one that is not heard.
+    pub without_primary: Vec<u16>,
+    /// What the member is waiting for, and why. It reads on from "waiting for".
+    pub waiting: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemberStatus {
+    pub id: MemberId,
+    pub address: String,
+    pub heard: bool,
+    pub incarnation: u64,
+    /// How many partitions it leads, holds a copy of, and holds in sync.
+    pub primaries: usize,
+    pub copies: usize,
+    pub in_sync: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    reason: Option<String>,
+    log_at: Duration,
+}
+
+impl Shared {
+    pub fn wait_for(&self, reason: Option<String>) {
+        let (mut waiting, now) = (self.waiting.lock(), self.options.clock.steady());
+        match (&waiting.reason, &reason) {
+            (None, _) => waiting.log_at = now + LOG_AFTER,
+            (Some(_), Some(reason)) if now >= waiting.log_at => {
+                tracing::warn!(r#for = reason, "waiting");
+                waiting.log_at = now + LOG_INTERVAL;
+            }
+            (Some(old), Some(new)) if old != new => {
+                waiting.log_at = waiting.log_at.min(now + LOG_AFTER);
+            }
+            (Some(_), _) => {}
+        }
+        waiting.reason = reason;
+    }
+
+    pub fn wait_for_leader(&self) {
+        let contacts = self.contacts();
+        let missing = self.founded().troubles(|peer| !contacts.hears(peer));
+        self.wait_for(Some(if !contacts.hears_majority() {
+            format!("a majority of the members: {missing}")
+        } else if missing.is_empty() {
+            "a Raft leader, which takes a majority that have opened their data".into()
+        } else {
+            format!("a Raft leader, without {missing}")
+        }));
+    }
+
+    pub fn status(&self) -> Status {
+        let waiting = self.waiting.lock().reason.clone();
+        let Some(founded) = self.founded.get() else {
+            let member = |(number, address): (_, &String)| MemberStatus {
+                id: MemberId(number),
+                address: address.clone(),
+                ..MemberStatus::default()
+            };
+            return Status {
+                members: (0..).zip(&self.terms.addresses).map(member).collect(),
+                partitions: self.terms.partitions,
+                waiting: waiting.or_else(|| Some("every founder to answer".into())),
+                ..Status::default()
+            };
+        };
+        let (table, contacts) = (self.table(), self.contacts());
+        let those = |is_chosen: &dyn Fn(&Partition) -> bool| -> Vec<u16> {
+            let numbered = (0..=u16::MAX).zip(&table.partitions);
+            let chosen = numbered.filter(|(_, partition)| is_chosen(partition));
+            chosen.map(|(number, _)| number).collect()
+        };
+        let member = |id| MemberStatus {
+            id,
+            address: founded.charter.address(id).into(),
+            heard: contacts.hears(id),
+            incarnation: table.members[&id].incarnation.0,
+            primaries: those(&|it| it.primary == Some(id)).len(),
+            copies: those(&|it| it.copies.contains(&id)).len(),
+            in_sync: those(&|it| it.in_sync.contains(&id)).len(),
+        };
+        let is_starting = self.entered.get().is_none();
+        let term = self.ledger.state().vote.map_or(0, |vote| vote.term);
+        Status {
+            cluster: Some(format!("{:032x}", founded.charter.id)),
+            me: Some(founded.me),
+            members: founded.charter.members().map(member).collect(),
+            leader: self.leader().filter(|&leader| contacts.hears(leader)),
+            term,
+            partitions: founded.charter.partitions,
+            short_of_copies: those(&|it| {
+                let is_whole = |copy| it.in_sync.contains(copy) && contacts.hears(*copy);
+                !it.copies.iter().all(is_whole)
+            }),
+            without_primary: those(&|it| !it.primary.is_some_and(|it| contacts.hears(it))),
+            waiting: waiting.or_else(|| is_starting.then(|| "this member to open its data".into())),
+        }
+    }
+}

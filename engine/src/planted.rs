@@ -40,6 +40,38 @@ pub enum Bug {
     FoundWithoutAll,
     /// A copy that is out of sync may be made primary.
     AppointOutOfSync,
+    /// A reply waits for the primary's disk, and not for its copies'.
+    ReplyBeforeCopies,
+    /// A copy acknowledges changes that it has not synced.
+    AcknowledgeBeforeSync,
+    /// A primary serves without asking whether it has been replaced.
+    ReadWithoutLease,
+    /// A new primary does not wait out the lease that it gave.
+    LeadBeforeLeaseEnds,
+    /// A primary counts acknowledgements from a copy that no longer follows it.
+    CountRefusedWrites,
+    /// A new primary serves before its copies equal it.
+    ServeBeforeCopiesAreEqual,
+    /// A primary goes on writing while it hands a partition over.
+    WriteAfterHandOver,
+    /// A primary that may have lost writes makes later copies equal to itself.
+    LeadFromBehind,
+    /// A member whose store is gone stays in the in-sync sets.
+    StayInSyncAfterLoss,
+    /// An in-sync copy gets its difference in several batches.
+    RepairInPieces,
+    /// A copy grants room that its disk does not have.
+    GrantRoomBlindly,
+    /// A primary does not wait for a copy that falls behind.
+    UnboundedStream,
+    /// A forwarded write that is sent again is made again.
+    ResendWithoutReceipt,
+    /// A forwarded write whose answer is lost is reported as refused.
+    CallUnknownARefusal,
+    /// An expiry is not passed to the other copies, which are left to their own clocks.
+    ExpireByLocalClock,
+    /// A refused request gets no reply, so later replies take its place.
+    DropErrorReply,
 }
 
 thread_local! {

@@ -7,15 +7,23 @@
 //! A protocol module ([`nifi`], [`redis`]) only translates. Conditions, transactions and waiting
 //! are written once, in [`op`] and [`member`]. All of it runs unchanged under madsim.
 
+#[macro_use]
+extern crate larder_engine;
+
 pub mod clock;
 pub mod cluster;
 pub mod connection;
+mod forwarding;
 mod glob;
 pub mod listener;
 pub mod member;
+mod names;
 pub mod nifi;
 pub mod op;
 pub mod redis;
+mod replication;
 pub mod topic;
 
-pub use member::{Member, MemberOptions, Placement};
+pub use member::{Member, MemberError, MemberOptions};
+pub use names::Placement;
+pub use replication::{CopyReport, Needs};

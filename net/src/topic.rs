@@ -21,6 +21,20 @@ pub struct Message {
     pub payload: Vec<u8>,
 }
 
+impl Message {
+    pub fn new(topic: &[u8], payload: &[u8]) -> Self {
+        Self {
+            topic: topic.into(),
+            payload: payload.into(),
+        }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.topic.len() + self.payload.len() + MESSAGE_OVERHEAD_BYTES
+    }
+}
+
 #[derive(Debug)]
 pub struct Delivery {
     pub message: Arc<Message>,
@@ -87,8 +101,7 @@ impl Mailbox {
                 ..Queue::default()
             };
         } else {
-            let Message { topic, payload } = &*delivery.message;
-            queue.bytes += topic.len() + payload.len() + MESSAGE_OVERHEAD_BYTES;
+            queue.bytes += delivery.message.bytes();
             queue.deliveries.push_back(delivery);
         }
         drop(queue);
@@ -135,23 +148,27 @@ impl Topics {
             .map_or(0, Subscribers::len)
     }
 
-    /// Returns the number of deliveries.
-    pub(crate) fn publish(&self, topic: &[u8], payload: &[u8], observed: Position) -> usize {
+    /// How many deliveries a message would make.
+    pub(crate) fn listeners(&self, topic: &[u8]) -> usize {
+        self.matching(topic).map(|(_, them)| them.len()).sum()
+    }
+
+    /// The subscribers of a topic, each lot with the pattern that chose it.
+    fn matching(&self, topic: &[u8]) -> impl Iterator<Item = (Option<&Arc<[u8]>>, &Subscribers)> {
         let [named, patterns] = &self.subscriptions;
         let named = named.get(topic).map(|subscribers| (None, subscribers));
         let matching = patterns
             .iter()
             .filter(|(pattern, _)| glob::matches(pattern, topic));
         let matching = matching.map(|(pattern, subscribers)| (Some(pattern), subscribers));
+        named.into_iter().chain(matching)
+    }
 
+    /// Returns the number of deliveries.
+    pub(crate) fn publish(&self, topic: &[u8], payload: &[u8], observed: Position) -> usize {
         let (mut message, mut deliveries) = (None, 0);
-        for (pattern, subscribers) in named.into_iter().chain(matching) {
-            let message = message.get_or_insert_with(|| {
-                Arc::new(Message {
-                    topic: topic.into(),
-                    payload: payload.into(),
-                })
-            });
+        for (pattern, subscribers) in self.matching(topic) {
+            let message = message.get_or_insert_with(|| Arc::new(Message::new(topic, payload)));
             for mailbox in subscribers.values() {
                 mailbox.deliver(Delivery {
                     message: message.clone(),

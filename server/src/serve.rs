@@ -73,6 +73,7 @@ async fn run(settings: Settings) -> Result<()> {
         blocks_read: || {
             getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.block_reads() as u64)
         },
+        ..MemberOptions::default()
     };
     let member = slot.get_or_init(|| Member::new(store, options));
 

@@ -89,6 +89,10 @@ impl Replica {
         map.share_limits();
     }
 
+    pub fn forget_last_change(&mut self) {
+        self.journal.pop();
+    }
+
     pub fn promoted_at(&self, partition: u16) -> Option<Timestamp> {
         self.partitions.get(usize::from(partition))?.promoted_at
     }

@@ -101,6 +101,11 @@ impl Store {
         self.names.iter().map(|(name, &map)| (name.as_str(), map))
     }
 
+    /// What its keys are hashed with.
+    pub fn seed(&self) -> u64 {
+        self.log.seed()
+    }
+
     /// When a write counts as [safe](Store::safe).
     pub fn durability(&self) -> Durability {
         self.options.durability

@@ -136,6 +136,9 @@ impl Store {
         }
         self.discard(map, at)?;
         self.expired += 1;
+        if planted!(ExpireByLocalClock) {
+            self.replica.forget_last_change();
+        }
         Ok(true)
     }
 

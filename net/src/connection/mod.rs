@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub use input::Input;
 
 use self::wire::{STALL_DEADLINE, Wire};
-use crate::member::{Member, Unknown};
+use crate::member::{Member, OwedReply, Unknown};
 use crate::op::{Fetched, KeyPage, Op, Outcome, Outcomes, Refusal};
 
 /// How many pipelined requests share one hold of the member's lock.
@@ -54,7 +54,7 @@ pub struct Connection<S> {
     pub outcomes: Outcomes,
     /// Replies that have yet to be sent.
     pub output: Vec<u8>,
-    owes_reply: bool,
+    owed_reply: Option<OwedReply>,
     batches: u32,
 }
 
@@ -66,7 +66,7 @@ impl<S: Stream> Connection<S> {
             member,
             outcomes,
             output,
-            owes_reply: false,
+            owed_reply: None,
             batches: 0,
         }
     }
@@ -78,8 +78,8 @@ impl<S: Stream> Connection<S> {
     }
 
     pub async fn execute(&mut self, ops: &[Op<'_>]) {
-        if !std::mem::replace(&mut self.owes_reply, true) {
-            self.member.note_reply_owed();
+        if self.owed_reply.is_none() {
+            self.owed_reply = Some(self.member.owe_reply());
             self.batches = 0;
         }
         self.batches += 1;
@@ -141,7 +141,7 @@ impl<S: Stream> Connection<S> {
     ) -> Result<Result<bool, Refusal>, Hangup> {
         let bytes = match self.member.load(large).await {
             Ok(bytes) => bytes,
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(error) => return Ok(Err(error.into())),
         };
         frame(&mut self.output, bytes.len());
         if self.output.len() + bytes.len() <= OUTPUT_BYTES_MAX {
@@ -166,7 +166,7 @@ impl<S: Stream> Connection<S> {
 
     /// Holds the output until the log is safe this far too.
     pub fn hold_until(&mut self, observed: Position) {
-        self.outcomes.observed = self.outcomes.observed.max(observed);
+        self.outcomes.needs.log = self.outcomes.needs.log.max(observed);
     }
 
     #[inline]
@@ -178,14 +178,14 @@ impl<S: Stream> Connection<S> {
     pub async fn send(&mut self) -> Result<(), Hangup> {
         let_others_go_first().await;
         self.send_output().await?;
-        self.settle();
+        self.owed_reply = None;
         Ok(())
     }
 
     /// The same, when more of the replies are still to come.
     pub async fn send_output(&mut self) -> Result<(), Hangup> {
         if !self.output.is_empty() {
-            self.member.until_safe(self.outcomes.observed).await?;
+            self.member.until_safe(&mut self.outcomes.needs).await?;
             self.wire.send(&self.output).await?;
             self.output.clear();
             self.output.shrink_to(2 * OUTPUT_BYTES_MAX);
@@ -196,7 +196,7 @@ impl<S: Stream> Connection<S> {
 
 /// Goes to the back of the queue without polling the system, as tokio's own yield would. Serving
 /// all ready requests and then sending all replies keeps each kind of work in the cache.
-async fn let_others_go_first() {
+pub(crate) async fn let_others_go_first() {
     let mut waited = false;
     poll_fn(|context| {
         if std::mem::replace(&mut waited, true) {
@@ -206,18 +206,4 @@ async fn let_others_go_first() {
         Poll::Pending
     })
     .await;
-}
-
-impl<S> Connection<S> {
-    fn settle(&mut self) {
-        if std::mem::take(&mut self.owes_reply) {
-            self.member.note_reply_settled();
-        }
-    }
-}
-
-impl<S> Drop for Connection<S> {
-    fn drop(&mut self) {
-        self.settle();
-    }
 }

@@ -8,6 +8,7 @@ use larder_engine::{
 
 use super::execute::{Execution, Halt};
 use super::large::{Original, Work};
+use crate::cluster::{Epoch, MemberId};
 use crate::op::{Action, Condition, Edit, Fetched, Outcome, Refusal, Report, Seen, Step, Watch};
 
 impl Execution<'_> {
@@ -17,7 +18,7 @@ impl Execution<'_> {
             (Ok(entry), _) => entry,
             // Writing a damaged key makes it readable again.
             (
-                Err(Error::Damaged(_)),
+                Err(error @ Error::Damaged(_)),
                 Action::Put {
                     value,
                     when: Condition::Always,
@@ -25,6 +26,9 @@ impl Execution<'_> {
                     fetch: false,
                 },
             ) => {
+                if store.has_new_damage() && !self.in_group {
+                    return Err(error.into());
+                }
                 store.put(key, value, *lifetime, self.now)?;
                 return Ok(Outcome::Key(Report {
                     applied: true,
@@ -87,13 +91,19 @@ impl Execution<'_> {
             Action::Step(step) => return self.step(entry, &key, step),
             Action::Watch => {
                 let revision = report.found.map(|found| found.revision);
+                let caller = self.call.filter(|call| call.link.is_some());
                 return Ok(Outcome::Watching(Watch {
                     revision,
-                    writes: self.watches.add(&key),
+                    mark: self.watches.add(&key, caller.map(|call| call.caller)),
+                    keeper: self.keeper_of(&key),
                 }));
             }
         }
         Ok(Outcome::Key(report))
+    }
+
+    fn keeper_of(&self, key: &Key) -> Option<(MemberId, Epoch)> {
+        self.gate.as_ref().map(|gate| gate.keeper(key.partition()))
     }
 
     /// A write that has already expired leaves an absent key as it was.
@@ -111,7 +121,7 @@ impl Execution<'_> {
         }
         Refusal::check_size(
             "a reply",
-            self.outcomes.copied_bytes(),
+            self.outcomes.copies().len(),
             self.options.request_bytes_max(),
         )?;
         Ok(entry.value().map(|value| self.outcomes.keep(value)))
@@ -127,7 +137,11 @@ impl Execution<'_> {
             Condition::Present => found.is_some(),
             Condition::Revision(expected) => revision == Some(expected),
             Condition::Unchanged(watch) => {
-                revision == watch.revision && self.watches.writes(key) == Some(watch.writes)
+                let is_unwritten = || {
+                    self.keeper_of(key) == watch.keeper
+                        && self.watches.mark(key) == Some(watch.mark)
+                };
+                revision == watch.revision && (revision.is_some() || is_unwritten())
             }
             Condition::Value { bytes, equal }
                 if found.is_none_or(|found| found.value_bytes != bytes.len()) =>

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use larder_engine::{Durability, Error, Flush, Store, Timestamp};
+use larder_engine::{Durability, Error, Flush};
 use tokio::time::{Instant, sleep};
 
-use super::{Member, off_thread};
+use super::{Member, MemberError, off_thread};
+use crate::cluster::{ClusterError, Loss};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long a stop waits for clients to take the replies that they are owed.
@@ -19,7 +20,29 @@ const INLINE_FLUSH_TIME_MAX: Duration = Duration::from_millis(1);
 
 impl Member {
     /// Runs the member until `stop` is ready or the disk fails, and then closes the store.
-    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), MemberError> {
+        let Some(peers) = &self.0.peers else {
+            return Ok(self.run_store(stop).await?);
+        };
+        self.start_peer_tasks();
+        let mut expelled: Option<ClusterError> = None;
+        let stop = async {
+            tokio::select! {
+                biased;
+                () = stop => {}
+                error = peers.cluster.failed() => expelled = Some(error),
+            }
+        };
+        let stopped = match (self.run_store(stop).await, expelled) {
+            (Err(error), _) => Err(error.into()),
+            (Ok(()), Some(error)) => Err(error.into()),
+            (Ok(()), None) => (peers.cluster.record_loss(Loss::Nothing).await).map_err(Into::into),
+        };
+        peers.cluster.stop().await;
+        stopped
+    }
+
+    async fn run_store(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let finished = Arc::new(AtomicBool::new(false));
         let flusher = tokio::spawn(self.clone().flush_until(finished.clone()));
         let tidier = tokio::spawn(self.clone().do_chores_until(finished.clone()));
@@ -35,6 +58,9 @@ impl Member {
         self.tick_while(|| owes_replies() && stopping_since.elapsed() < STOP_GRACE)
             .await;
 
+        if let Some(peers) = &self.0.peers {
+            peers.finished.cancel();
+        }
         finished.store(true, Ordering::SeqCst);
         self.0.flush_wanted.notify_one();
         self.0.chore_wanted.notify_one();
@@ -44,7 +70,7 @@ impl Member {
             return Err(failure.clone());
         }
         let member = self.clone();
-        off_thread(move || member.0.state.lock().store.close(Timestamp::now())).await
+        off_thread(move || member.0.state.lock().store.close(member.now())).await
     }
 
     pub(super) fn fail(&self, error: Error) {
@@ -58,6 +84,9 @@ impl Member {
         while goes_on() {
             sleep(TICK).await;
             self.0.coldness.tick((self.0.options.blocks_read)());
+            if self.0.peers.is_some() {
+                self.tick_peers();
+            }
             self.0.chore_wanted.notify_one();
             self.0.progress.notify_waiters();
         }
@@ -82,10 +111,10 @@ impl Member {
                 true => timed(flush),
                 false => off_thread(move || timed(flush)).await,
             };
-            let safe = {
-                let store = &mut self.0.state.lock().store;
+            let safe = self.change(|state| {
+                let store = &mut state.store;
                 store.finish_flush(flushed).map(|()| store.safe())
-            };
+            });
             match safe {
                 Ok(safe) => self.0.safe.store(safe.0, Ordering::Release),
                 Err(error) => return self.fail(error),
@@ -110,35 +139,27 @@ impl Member {
     }
 
     /// Handing a flush to another thread costs a lone caller a third of a sync. Keeping it holds
-    /// up this thread's other connections, so a slow disk always gets a thread of its own.
+    /// up this thread's other connections, so a slow disk always gets a thread of its own. So does
+    /// a member of a cluster, which sends the batch to its copies meanwhile.
     fn flushes_inline(&self, flush: &Flush, last_took: Duration) -> bool {
         let is_alone = self.0.owed_replies.load(Ordering::Relaxed) <= 1;
         let is_quick =
             flush.bytes() <= INLINE_FLUSH_BYTES_MAX && last_took <= INLINE_FLUSH_TIME_MAX;
-        is_quick && (is_alone || self.0.durability == Durability::Relaxed)
+        self.0.peers.is_none() && is_quick && (is_alone || self.0.durability == Durability::Relaxed)
     }
 
     async fn do_chores_until(self, finished: Arc<AtomicBool>) {
         while !finished.load(Ordering::SeqCst) {
-            let chore = self.with_store_then_flush(|store| store.next_chore(Timestamp::now()));
+            let chore = self.change(|state| state.store.next_chore(self.now()));
             let Some(chore) = chore else {
                 self.0.chore_wanted.notified().await;
                 continue;
             };
             let done = off_thread(move || chore.run()).await;
-            if let Err(error) = self.with_store_then_flush(|store| store.finish_chore(done)) {
+            if let Err(error) = self.change(|state| state.store.finish_chore(done)) {
                 return self.fail(error);
             }
             self.0.progress.notify_waiters();
         }
-    }
-
-    fn with_store_then_flush<T>(&self, call: impl FnOnce(&mut Store) -> T) -> T {
-        let store = &mut self.0.state.lock().store;
-        let result = call(store);
-        if store.needs_flush() {
-            self.0.flush_wanted.notify_one();
-        }
-        result
     }
 }

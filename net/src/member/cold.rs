@@ -9,7 +9,7 @@ use bytes::Bytes;
 use larder_engine::{Error, LargeValue, Page, Span};
 
 use super::Member;
-use crate::op::{KeyPage, Op, Outcome, Outcomes, Refusal};
+use crate::op::{KeyPage, Op, Outcome, Outcomes};
 
 /// How long a member stays wary after the last cold page.
 const COLD_TICKS: u32 = 50;
@@ -70,11 +70,17 @@ pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Sen
 
 impl Member {
     /// Reads and verifies a large value.
-    pub async fn load(&self, value: LargeValue) -> Result<Bytes, Refusal> {
-        if value.len() <= INLINE_VALUE_BYTES_MAX && value.span().is_resident() {
-            return Ok(value.load()?);
+    pub async fn load(&self, value: LargeValue) -> Result<Bytes, Error> {
+        let loaded = if value.len() <= INLINE_VALUE_BYTES_MAX && value.span().is_resident() {
+            value.load()
+        } else {
+            let value = value.clone();
+            off_thread(move || value.load()).await
+        };
+        if let Err(Error::Damaged(_)) = loaded {
+            self.change(|state| state.store.condemn(&value));
         }
-        Ok(off_thread(move || value.load()).await?)
+        loaded
     }
 
     /// Brings the records that `ops` will look at into memory.

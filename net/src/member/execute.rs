@@ -6,14 +6,18 @@ use super::MemberOptions;
 use super::group::Cost;
 use super::large::{Original, Prepared};
 use super::watches::Watches;
-use crate::op::{Action, Op, Outcome, Outcomes, Refusal};
-use crate::topic::{TOPIC_BYTES_MAX, Topics};
+use crate::forwarding::Call;
+use crate::op::{Action, Fetched, Op, Outcome, Outcomes, Refusal};
+use crate::replication::{Closed, Gate};
+use crate::topic::{Message, TOPIC_BYTES_MAX, Topics};
 
 /// Why an op has no outcome yet, or never will.
 pub enum Halt {
     Refused(Box<Refusal>),
-    /// Flushes and chores must catch up first.
+    /// Flushes, chores or other copies must catch up first.
     Busy,
+    /// This member does not serve the op's partition, or not at the moment.
+    Elsewhere,
     /// The value is too large to work on under the lock.
     Large(Box<Original>),
 }
@@ -28,12 +32,27 @@ impl<Cause: Into<Refusal>> From<Cause> for Halt {
     }
 }
 
+impl Halt {
+    #[cold]
+    fn at_gate(closed: Closed) -> Self {
+        match closed {
+            Closed::Elsewhere => Self::Elsewhere,
+            Closed::Busy => Self::Busy,
+            Closed::Refused(refusal) => refusal.into(),
+        }
+    }
+}
+
 /// Everything but the store that ops need.
 pub struct Execution<'a> {
     pub watches: &'a mut Watches,
     pub topics: &'a Topics,
+    /// Absent on a lone member.
+    pub gate: Option<Gate<'a>>,
     pub outcomes: &'a mut Outcomes,
     pub prepared: Option<Prepared>,
+    /// What the ops came in, if they were forwarded.
+    pub call: Option<&'a Call>,
     pub options: &'a MemberOptions,
     pub now: Timestamp,
     pub in_group: bool,
@@ -44,6 +63,10 @@ impl Execution<'_> {
     pub fn run(&mut self, store: &mut Store, ops: &[Op]) -> Result<(), Halt> {
         while let Some(op) = ops.get(self.outcomes.list.len()) {
             let first = self.outcomes.list.len();
+            if let Some(gate) = &mut self.gate {
+                gate.admit(&ops[first..][..op.extent()])
+                    .map_err(Halt::at_gate)?;
+            }
             let done = match op {
                 Op::Group { len } => self.group(store, &ops[first + 1..][..*len]),
                 single => self
@@ -53,8 +76,15 @@ impl Execution<'_> {
             // It was made for the first op, and must not be taken for a later one's.
             self.prepared = None;
             match done {
+                // An answer holds all of its values at once, so a call stops at a large one.
+                Ok(()) if self.call.is_some() && is_pinned(&self.outcomes.list[first]) => break,
                 Ok(()) => {}
-                Err(Halt::Refused(refusal)) => refuse(self.outcomes, op, *refusal),
+                // Another copy may have it, and the partition is about to be compared.
+                Err(Halt::Refused(_)) if store.has_new_damage() => {
+                    self.outcomes.list.truncate(first);
+                    return Err(Halt::Elsewhere);
+                }
+                Err(Halt::Refused(refusal)) => self.outcomes.refuse(op.extent(), *refusal),
                 Err(waiting) => {
                     self.outcomes.list.truncate(first);
                     return Err(waiting);
@@ -66,7 +96,7 @@ impl Execution<'_> {
 
     fn group(&mut self, store: &mut Store, ops: &[Op]) -> Result<(), Halt> {
         let cost = Cost::of(ops, store, self.options, self.now)?;
-        let copied_bytes = self.outcomes.copied_bytes() + cost.copied_bytes;
+        let copied_bytes = self.outcomes.copies().len() + cost.copied_bytes;
         Refusal::check_size("a reply", copied_bytes, self.options.request_bytes_max())?;
         let first = self.outcomes.list.len() + 1;
         self.in_group = true;
@@ -142,17 +172,27 @@ impl Execution<'_> {
                 if self.in_group {
                     return Ok(Outcome::Done);
                 }
-                let observed = self.outcomes.observed.max(store.take_observed());
-                self.outcomes.observed = observed;
-                Outcome::Number(self.topics.publish(topic, payload, observed) as i64)
+                Outcome::Number(self.publish(store, topic, payload) as i64)
             }
             Op::Group { .. } => unreachable!("groups are taken whole"),
         })
     }
+
+    /// Returns how many of this member's subscriptions match.
+    fn publish(&mut self, store: &mut Store, topic: &[u8], payload: &[u8]) -> usize {
+        if let Some(gate) = &mut self.gate {
+            gate.announce(Message::new(topic, payload));
+            return self.topics.listeners(topic);
+        }
+        let observed = &mut self.outcomes.needs.log;
+        *observed = store.take_observed().max(*observed);
+        self.topics.publish(topic, payload, *observed)
+    }
 }
 
-/// Gives an op, and all ops in it if it is a group, the same refusal.
-pub fn refuse(outcomes: &mut Outcomes, op: &Op, refusal: Refusal) {
-    let refused = std::iter::repeat_with(|| Outcome::Refused(refusal.clone().into()));
-    outcomes.list.extend(refused.take(op.extent()));
+fn is_pinned(outcome: &Outcome) -> bool {
+    match outcome {
+        Outcome::Key(report) => matches!(report.value, Some(Fetched::Large(_))),
+        other => matches!(other, Outcome::Page(_)),
+    }
 }

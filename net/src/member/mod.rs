@@ -1,7 +1,8 @@
 //! A member: the store behind one lock, and the waiting that goes on around it.
 //!
 //! Connections parse, hash and encode outside the lock, and take it once for a batch of ops.
-//! Nothing slow happens inside it. [`Member::run`] does the flushes and the chores.
+//! Nothing slow happens inside it. [`Member::run`] does the flushes and the chores, and in a
+//! cluster talks to the other members.
 
 mod actions;
 mod background;
@@ -9,45 +10,45 @@ mod cold;
 mod execute;
 mod group;
 mod large;
+mod peers;
+mod state;
+mod waiting;
 mod watches;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use larder_engine::{Durability, Error, Key, Map, Position, Store, Timestamp, Usage};
+use larder_engine::{Durability, Error, Key, Map, Store, Timestamp, Usage};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 pub(crate) use cold::off_thread;
+pub use waiting::Unknown;
 
 use self::cold::Coldness;
-use self::execute::{Execution, Halt};
-use self::large::Prepared;
+use self::peers::Peers;
+use self::state::State;
 use self::watches::Watches;
-use crate::op::{Op, Outcomes, Refusal};
+use crate::clock::{Clock, SystemClock};
+use crate::cluster::ClusterError;
+use crate::names::{Names, Placement};
+use crate::op::Watch;
 use crate::topic::Topics;
 
 const PARTITIONS: u16 = 271;
-/// Together these stay under the 30 s that NiFi waits, so that no answer comes after the client
-/// has moved on to its next question.
-const ADMISSION_DEADLINE: Duration = Duration::from_secs(8);
-const SAFETY_DEADLINE: Duration = Duration::from_secs(20);
-/// More would push the first lines out of the cache before they are used.
-const PREFETCH_OPS_MAX: usize = 256;
 
 /// A handle to a member. Clones share it.
 #[derive(Clone)]
 pub struct Member(Arc<Shared>);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct MemberOptions {
     /// The longest value that a client may store.
     pub value_bytes_max: usize,
     /// How many blocks the process has read from disk. Major faults would be no guide: they also
     /// count waits for pages that are being written.
     pub blocks_read: fn() -> u64,
+    pub clock: Arc<dyn Clock>,
 }
 
 impl Default for MemberOptions {
@@ -55,6 +56,7 @@ impl Default for MemberOptions {
         Self {
             value_bytes_max: 64 << 20,
             blocks_read: || 0,
+            clock: Arc::new(SystemClock),
         }
     }
 }
@@ -66,64 +68,66 @@ impl MemberOptions {
     }
 }
 
-/// How a new map is cut into partitions.
-#[derive(Debug, Clone, Copy)]
-pub enum Placement {
-    /// Over all of them, by the hash of the key.
-    Spread,
-    /// Into one.
-    Whole,
+/// Why a member cannot start, or has stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum MemberError {
+    #[error(transparent)]
+    Store(#[from] Error),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error("{0}; and no other member has a copy in sync of all that this one held")]
+    LastCopy(Error),
+    #[error(
+        "the store in {} is not this cluster's; move its files away, and it is filled from the other members",
+        .0.display()
+    )]
+    ForeignStore(std::path::PathBuf),
 }
 
 struct Shared {
     state: Mutex<State>,
     options: MemberOptions,
     durability: Durability,
+    /// Absent on a lone member.
+    peers: Option<Peers>,
     /// [`Store::safe`], readable without the lock.
     safe: AtomicU64,
     /// Why the store stopped, if it failed.
     failure: OnceLock<Error>,
     stopping: AtomicBool,
-    /// Connections that have had ops carried out, and have yet to answer.
+    /// Connections and calls that have had ops carried out, and have yet to answer.
     owed_replies: AtomicUsize,
     coldness: Coldness,
-    /// Wakes all who wait, after each flush, chore and tick.
+    /// Wakes all who wait, after each flush, chore, acknowledgement and tick.
     progress: Notify,
     flush_wanted: Notify,
     chore_wanted: Notify,
 }
 
-struct State {
-    store: Store,
-    watches: Watches,
-    topics: Topics,
-}
-
-/// Nobody can say whether the writes that a reply depends on will last.
-#[derive(Debug, thiserror::Error)]
-pub enum Unknown {
-    #[error("the disk has not synced for {} s; check it", SAFETY_DEADLINE.as_secs())]
-    Late,
-    #[error(transparent)]
-    Failed(Error),
-}
-
 impl Member {
-    /// Nothing becomes safe until the member is [run](Member::run).
+    /// A member that stands alone. Nothing becomes safe until it is [run](Member::run).
     pub fn new(store: Store, options: MemberOptions) -> Self {
+        let state = State {
+            names: Names::new(&store, PARTITIONS),
+            store,
+            watches: Watches::default(),
+            topics: Topics::default(),
+            shared: None,
+        };
+        Self::assemble(state, None, options)
+    }
+
+    fn assemble(state: State, peers: Option<Peers>, options: MemberOptions) -> Self {
         Self(Arc::new(Shared {
-            durability: store.durability(),
-            safe: store.safe().0.into(),
-            state: Mutex::new(State {
-                store,
-                watches: Watches::default(),
-                topics: Topics::default(),
-            }),
-            options,
+            durability: state.store.durability(),
+            safe: state.store.safe().0.into(),
+            state: Mutex::new(state),
+            peers,
             failure: OnceLock::new(),
             stopping: false.into(),
             owed_replies: 0.into(),
             coldness: Coldness::new((options.blocks_read)()),
+            options,
             progress: Notify::new(),
             flush_wanted: Notify::new(),
             chore_wanted: Notify::new(),
@@ -131,15 +135,16 @@ impl Member {
     }
 
     pub fn map(&self, name: &str, placement: Placement) -> Result<Map, Error> {
-        let partitions = match placement {
-            Placement::Spread => PARTITIONS,
-            Placement::Whole => 1,
-        };
-        self.0.state.lock().store.map(name, partitions)
+        let state = &mut *self.0.state.lock();
+        state.names.open(&mut state.store, name, placement)
     }
 
     pub fn options(&self) -> &MemberOptions {
         &self.0.options
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.options.clock.wall()
     }
 
     pub fn durability(&self) -> Durability {
@@ -159,129 +164,47 @@ impl Member {
     }
 
     /// Ends one [watch](crate::op::Action::Watch) of a key.
-    pub fn release(&self, key: &Key) {
-        self.0.state.lock().watches.release(key);
-    }
-
-    /// Carries out `ops` in order, and fills `outcomes` with one for each. Tell nobody of them
-    /// [until they are safe](Member::until_safe).
-    pub async fn execute(&self, ops: &[Op<'_>], outcomes: &mut Outcomes) {
-        outcomes.clear();
-        if self.0.coldness.is_cold() {
-            self.warm(ops).await;
-        }
-        let (mut prepared, mut waiting_since) = (None, None);
-        while let Err(halt) = self.attempt(ops, outcomes, prepared.take()) {
-            let op = &ops[outcomes.list.len()];
-            let overdue =
-                waiting_since.get_or_insert_with(Instant::now).elapsed() > ADMISSION_DEADLINE;
-            let refusal = match halt {
-                Halt::Refused(refusal) => Some(*refusal),
-                _ if overdue => Some(Error::Busy.into()),
-                Halt::Busy => {
-                    let progress = self.0.progress.notified();
-                    self.0.chore_wanted.notify_one();
-                    progress.await;
-                    None
-                }
-                Halt::Large(original) => {
-                    let made = self.prepare(op, *original).await;
-                    made.map(|made| prepared = Some(made)).err()
-                }
-            };
-            if let Some(refusal) = refusal {
-                execute::refuse(outcomes, op, refusal);
-            }
-        }
-        if ops.iter().any(|op| matches!(op, Op::Scan { .. })) {
-            self.read_pages(outcomes).await;
-        }
-    }
-
-    /// Waits until no crash can take back what was observed.
-    pub async fn until_safe(&self, observed: Position) -> Result<(), Unknown> {
-        #[cfg(madsim)]
-        if larder_engine::planted::is_active(larder_engine::planted::Bug::ReplyWithoutWaiting) {
-            return Ok(());
-        }
-        let is_safe = || self.0.safe.load(Ordering::Acquire) >= observed.0;
-        if is_safe() {
-            return Ok(());
-        }
-        let waiting_since = Instant::now();
-        loop {
-            let progress = self.0.progress.notified();
-            // First, since a stalled flush may have kept this very thread from looking sooner.
-            if waiting_since.elapsed() > SAFETY_DEADLINE {
-                return Err(Unknown::Late);
-            }
-            if is_safe() {
-                return Ok(());
-            }
-            if let Some(failure) = self.0.failure.get() {
-                return Err(Unknown::Failed(failure.clone()));
-            }
-            progress.await;
+    pub fn release(&self, key: &Key, watch: Watch) {
+        match (watch.keeper, &self.0.peers) {
+            (Some((keeper, _)), Some(peers)) if keeper != peers.me => self.release_at(keeper, key),
+            _ => self.0.state.lock().watches.release(key, None),
         }
     }
 
     /// A stop waits for the replies that are owed, since a client that loses one cannot know
     /// whether its write was made.
-    pub(crate) fn note_reply_owed(&self) {
+    pub(crate) fn owe_reply(&self) -> OwedReply {
         self.0.owed_replies.fetch_add(1, Ordering::SeqCst);
+        OwedReply(self.clone())
     }
 
-    pub(crate) fn note_reply_settled(&self) {
-        self.0.owed_replies.fetch_sub(1, Ordering::SeqCst);
-    }
-
-    fn attempt(
-        &self,
-        ops: &[Op],
-        outcomes: &mut Outcomes,
-        prepared: Option<Prepared>,
-    ) -> Result<(), Halt> {
-        let waiting = &ops[outcomes.list.len()..];
-        if waiting.is_empty() {
-            return Ok(());
-        }
-        if !self.is_serving() {
-            return Err(Refusal::Stopping.into());
-        }
+    /// Holds the lock for `work`, and then sets going whatever must follow from it.
+    #[inline]
+    fn change<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.0.state.lock();
-        let State {
-            store,
-            watches,
-            topics,
-        } = &mut *state;
-        if waiting.len() > 1 {
-            store.prefetch(
-                waiting
-                    .iter()
-                    .take(PREFETCH_OPS_MAX)
-                    .filter_map(Op::key)
-                    .copied(),
-            );
-        }
-        // Read under the lock, so that time runs in the order that ops do.
-        let now = Timestamp::now();
-        let options = &self.0.options;
-        let mut execution = Execution {
-            watches,
-            topics,
-            outcomes,
-            prepared,
-            options,
-            now,
-            in_group: false,
-        };
-        let done = execution.run(store, ops);
-        outcomes.observed = outcomes.observed.max(store.take_observed());
-        let needs_flush = store.needs_flush();
+        let result = work(&mut state);
+        let has_news = state.replicate(&*self.0.options.clock, |replication, context| {
+            replication.follow_store(context);
+            replication.take_news()
+        });
+        let needs_flush = state.store.needs_flush();
         drop(state);
         if needs_flush {
             self.0.flush_wanted.notify_one();
         }
-        done
+        if has_news == Some(true) {
+            self.peers().proposal_wanted.notify_one();
+            self.0.progress.notify_waiters();
+        }
+        result
+    }
+}
+
+/// Drop it once the reply is sent.
+pub(crate) struct OwedReply(Member);
+
+impl Drop for OwedReply {
+    fn drop(&mut self) {
+        self.0.0.owed_replies.fetch_sub(1, Ordering::SeqCst);
     }
 }

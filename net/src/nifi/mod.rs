@@ -16,7 +16,8 @@ use larder_engine::{Error, Map, Revision};
 use self::decode::{Decoder, Request, Stop};
 use crate::connection::{BATCH_REQUESTS_MAX, Connection, Hangup, Input, Stream};
 use crate::listener::Service;
-use crate::member::{Member, Placement};
+use crate::member::Member;
+use crate::names::Placement;
 use crate::op::{Action, Condition, Op};
 
 const ACCEPTED: u8 = 0x14;

@@ -1,19 +1,25 @@
 //! Changes that compute a new value from the old one.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Float, Refusal};
 
 const INTEGER_BYTES_MAX: usize = 20;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Edit<'a> {
     /// Adds to a decimal integer, and answers with the sum.
     Add(i64),
     /// Adds to a decimal fraction, and answers with the new value.
     AddFloat(Float),
     /// Answers with the new length.
-    Append(&'a [u8]),
+    Append(#[serde(with = "serde_bytes")] &'a [u8]),
     /// Writes over part of the value, padding it with zeros. Answers with the new length.
-    Overwrite { offset: usize, bytes: &'a [u8] },
+    Overwrite {
+        offset: usize,
+        #[serde(with = "serde_bytes")]
+        bytes: &'a [u8],
+    },
 }
 
 pub struct Edited {

@@ -5,12 +5,26 @@
 
 use rustc_apfloat::ieee::X87DoubleExtended;
 use rustc_apfloat::{Float as _, Round, Status};
+use serde::{Deserialize, Serialize};
 
 const DECIMALS: u32 = 17;
 const LIMB: u64 = 1_000_000_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(from = "u128", into = "u128")]
 pub struct Float(X87DoubleExtended);
+
+impl From<u128> for Float {
+    fn from(bits: u128) -> Self {
+        Self(X87DoubleExtended::from_bits(bits))
+    }
+}
+
+impl From<Float> for u128 {
+    fn from(float: Float) -> Self {
+        float.0.to_bits()
+    }
+}
 
 impl Float {
     /// Room for the digits of the greatest.

@@ -1,22 +1,29 @@
 //! What every protocol asks of a member, and what it gets back.
 
 mod edit;
+mod extent;
 mod float;
 mod outcome;
+mod refusal;
 mod step;
 
 use larder_engine::{Cursor, Key, Lifetime, Map, Revision, Timestamp, Value};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use edit::{Edit, Edited, parse_integer};
+pub(crate) use extent::{Demand, Reach, units};
 pub use float::Float;
-pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Refusal, Report, Seen};
+pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Report, Seen};
+pub use refusal::Refusal;
 pub use step::{Addition, Bounded, NewExpiry, Number, Step, Stepped};
 
+use crate::cluster::{Epoch, MemberId};
+
 /// One request. It borrows its bytes from the connection's input, and has one [`Outcome`].
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Op<'a> {
-    Key(Key<'a>, Action<'a>),
+    Key(#[serde(borrow)] Key<'a>, #[serde(borrow)] Action<'a>),
     Count(Map),
     Clear(Map),
     /// About `limit` keys, from `cursor` on.
@@ -26,7 +33,9 @@ pub enum Op<'a> {
         limit: usize,
     },
     Publish {
+        #[serde(with = "serde_bytes")]
         topic: &'a [u8],
+        #[serde(with = "serde_bytes")]
         payload: &'a [u8],
     },
     /// The next `len` ops happen at one moment, and survive a crash together. Groups may nest.
@@ -35,7 +44,7 @@ pub enum Op<'a> {
     },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Action<'a> {
     /// Counts as a hit, and fetches the value.
     Get,
@@ -45,6 +54,7 @@ pub enum Action<'a> {
     Peek,
     /// Counts as a hit if the key is there and the condition fails.
     Put {
+        #[serde(borrow)]
         value: Value<'a>,
         when: Condition<'a>,
         lifetime: Lifetime,
@@ -77,7 +87,7 @@ pub enum Action<'a> {
 }
 
 /// What must be true of a key for an action to apply.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Condition<'a> {
     Always,
     Absent,
@@ -87,6 +97,7 @@ pub enum Condition<'a> {
     Unchanged(Watch),
     /// With `equal`, the key has this value; without, it has another or none.
     Value {
+        #[serde(with = "serde_bytes")]
         bytes: &'a [u8],
         equal: bool,
     },
@@ -104,11 +115,13 @@ pub enum Condition<'a> {
 }
 
 /// The state in which a key was watched.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Watch {
     pub(crate) revision: Option<Revision>,
     /// A key that was absent and is absent again has no revision to show the writes between.
-    pub(crate) writes: u64,
+    pub(crate) mark: u64,
+    /// In a cluster, the primary that gave the mark. No other can vouch for it.
+    pub(crate) keeper: Option<(MemberId, Epoch)>,
 }
 
 impl Condition<'_> {

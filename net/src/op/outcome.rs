@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use larder_engine::{Cursor, Found, LargeValue, Page, Position, Revision, Timestamp, Value};
+use larder_engine::{Cursor, Found, LargeValue, Page, Revision, Timestamp, Value};
+use serde::{Deserialize, Serialize};
 
-use super::{Stepped, Watch};
+use super::{Refusal, Stepped, Watch};
+use crate::replication::Needs;
 
 /// The outcomes of some ops, in their order. Kept by a connection and reused, so that a request
 /// costs no allocation.
@@ -13,29 +15,30 @@ pub struct Outcomes {
     pub list: Vec<Outcome>,
     /// The small values fetched, one after another.
     copies: Vec<u8>,
-    /// Nobody may learn of these outcomes until the log is safe this far.
-    pub observed: Position,
+    /// Nobody may learn of these outcomes until this is safe.
+    pub needs: Needs,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Outcome {
     Key(Report),
     Number(i64),
     Stepped(Box<Stepped>),
     Watching(Watch),
-    /// Still pinned. The member turns it into `Keys` after letting go of its lock.
-    Page(Page),
     Keys(KeyPage),
     /// For a group: no requirement failed.
     Done,
     /// For a group: one did. For an op inside it: it was not tried.
     Skipped,
     /// Nothing was changed.
-    Refused(Box<Refusal>),
+    Refused(#[serde(serialize_with = "Refusal::serialize_for_peer")] Box<Refusal>),
+    /// Still pinned. The member turns it into `Keys` after letting go of its lock.
+    #[serde(skip)]
+    Page(Page),
 }
 
 /// The outcome of an action on a key.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     /// The entry as it was before.
     pub found: Option<Seen>,
@@ -45,65 +48,25 @@ pub struct Report {
     pub applied: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Seen {
     pub revision: Revision,
     pub expires_at: Option<Timestamp>,
     pub value_bytes: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Fetched {
     /// A range of the copies in [`Outcomes`].
     Copied(Range<usize>),
+    #[serde(skip)]
     Large(LargeValue),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct KeyPage {
     pub keys: Vec<Vec<u8>>,
     pub next: Option<Cursor>,
-}
-
-/// Why an op was not carried out.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Refusal {
-    #[error(transparent)]
-    Store(#[from] larder_engine::Error),
-    #[error("the member is stopping; connect again when it is back")]
-    Stopping,
-    #[error("a transaction may list at most {0} keys; list them outside it")]
-    TooManyListed(u64),
-    #[error("value is not an integer or out of range")]
-    NotAnInteger,
-    #[error("increment or decrement would overflow")]
-    Overflow,
-    #[error("value is not a valid float")]
-    NotAFloat,
-    #[error("increment would produce NaN or Infinity")]
-    NotFinite,
-    #[error("value cannot be Infinity")]
-    Infinite,
-    #[error("applied increment would overflow")]
-    ChangeOverflows,
-    #[error("applied increment would be Infinity")]
-    ChangeNotFinite,
-    #[error("string exceeds maximum allowed size (proto-max-bulk-len)")]
-    GrownTooLong,
-}
-
-impl Refusal {
-    pub(crate) fn check_size(
-        what: &'static str,
-        bytes: usize,
-        bytes_max: usize,
-    ) -> Result<(), Self> {
-        Ok(larder_engine::Error::check_size(
-            what,
-            bytes as u64,
-            bytes_max as u64,
-        )?)
-    }
 }
 
 impl From<&Found> for Seen {
@@ -175,18 +138,57 @@ impl Outcomes {
         &self.copies[range.clone()]
     }
 
-    pub(crate) fn copied_bytes(&self) -> usize {
-        self.copies.len()
+    pub(crate) fn new(list: Vec<Outcome>, copies: Vec<u8>) -> Self {
+        let needs = Needs::default();
+        Self {
+            list,
+            copies,
+            needs,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn copies(&self) -> &[u8] {
+        &self.copies
+    }
+
+    /// Gives the next `ops` ops the same refusal.
+    pub(crate) fn refuse(&mut self, ops: usize, refusal: Refusal) {
+        let refused = std::iter::repeat_with(|| Outcome::Refused(refusal.clone().into()));
+        self.list.extend(refused.take(ops));
+    }
+
+    pub(crate) fn append(&mut self, other: Self) {
+        let list = self.absorb(other);
+        self.list.extend(list);
+    }
+
+    /// Takes over the values and the needs of other outcomes, and returns their list.
+    pub(crate) fn absorb(&mut self, mut other: Self) -> Vec<Outcome> {
+        let offset = self.copies.len();
+        for outcome in &mut other.list {
+            if let Outcome::Key(report) = outcome
+                && let Some(Fetched::Copied(range)) = &mut report.value
+            {
+                *range = range.start + offset..range.end + offset;
+            }
+        }
+        self.copies.append(&mut other.copies);
+        self.needs.merge(other.needs);
+        other.list
+    }
+
+    #[inline]
+    pub(crate) fn copy(&mut self, bytes: &[u8]) -> Fetched {
+        let start = self.copies.len();
+        self.copies.extend_from_slice(bytes);
+        Fetched::Copied(start..self.copies.len())
     }
 
     #[inline]
     pub(crate) fn keep(&mut self, value: Value) -> Fetched {
         match value {
-            Value::Small(bytes) => {
-                let start = self.copies.len();
-                self.copies.extend_from_slice(&bytes);
-                Fetched::Copied(start..self.copies.len())
-            }
+            Value::Small(bytes) => self.copy(&bytes),
             Value::Large(large) => Fetched::Large(large),
         }
     }

@@ -1,10 +1,11 @@
 //! Adding to a counter that must stay within bounds.
 
 use larder_engine::{Expiry, Lifetime, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use super::{Edit, Float, Refusal, parse_integer};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Step {
     pub addition: Addition,
     /// A sum beyond a bound becomes that bound. Otherwise it leaves the entry alone.
@@ -12,20 +13,20 @@ pub struct Step {
     pub expiry: NewExpiry,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Addition {
     Integer(Bounded<i64>),
     Float(Bounded<Float>),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Bounded<N> {
     pub addend: N,
     pub min: N,
     pub max: N,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum NewExpiry {
     Unchanged,
     Never,
@@ -34,7 +35,7 @@ pub enum NewExpiry {
     FirstAt(Timestamp),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stepped {
     /// Whether the value is to be stored.
     pub applied: bool,
@@ -42,7 +43,7 @@ pub struct Stepped {
     pub change: Number,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Number {
     Integer(i64),
     /// In plain decimals.

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use larder_engine::Error as StoreError;
 use memchr::memchr;
 
 use crate::op::Refusal;
@@ -83,7 +82,10 @@ impl From<String> for Error {
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let opening = match refusal {
-            Refusal::Stopping | Refusal::Store(StoreError::Busy) => "TRYAGAIN",
+            Refusal::CutOff | Refusal::Unavailable => "CLUSTERDOWN",
+            Refusal::Unknown => "UNKNOWN",
+            Refusal::SeveralPartitions => "CROSSSLOT",
+            _ if refusal.is_passing() => "TRYAGAIN",
             _ => "ERR",
         };
         format!("{opening} {refusal}").into()

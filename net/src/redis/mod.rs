@@ -30,7 +30,9 @@ use self::frame::Frame;
 use self::session::{Client, Session};
 use crate::connection::{BATCH_REQUESTS_MAX, Connection, Hangup, Input, Stream};
 use crate::listener::Service;
-use crate::member::{Member, Placement};
+use crate::member::Member;
+use crate::names::Placement;
+use crate::nifi::Cache;
 
 pub const DATABASES: usize = 16;
 
@@ -77,8 +79,15 @@ impl Service for Redis {
 
 impl Redis {
     pub fn new(member: &Member, options: &RedisOptions) -> Result<Self, larder_engine::Error> {
-        let databases =
-            (0..DATABASES).map(|number| member.map(&options.map_name(number), Placement::Whole));
+        let databases = (0..DATABASES).map(|number| {
+            // All members must cut a map alike, whichever of their ports are open.
+            let name = options.map_name(number);
+            let placement = match [Cache::Map, Cache::Set].map(Cache::name).contains(&&*name) {
+                true => Placement::Spread,
+                false => Placement::Whole,
+            };
+            member.map(&name, placement)
+        });
         Ok(Self {
             member: member.clone(),
             databases: databases.collect::<Result<_, _>>()?,

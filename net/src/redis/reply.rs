@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use larder_engine::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::commands::{Info, Unit};
@@ -10,6 +9,7 @@ use super::frame::{END, Error, Frame, Version, put_bulk, put_header};
 use super::lcs::Lcs;
 use crate::connection::{Connection, Hangup, Stream};
 use crate::glob;
+use crate::member::Member;
 use crate::op::{Fetched, Number, Outcome, Report};
 
 /// How to reply. Where a command's ops open with a group, the plan concerns those inside it.
@@ -106,7 +106,7 @@ pub async fn put<S: Stream>(
         Plan::Substring { .. } | Plan::Digest | Plan::Lcs(_) => {
             of_values(connection, plan, ops).await
         }
-        _ => of_outcomes(plan, &connection.outcomes.list[ops]),
+        _ => of_outcomes(plan, &connection.outcomes.list[ops], &connection.member),
     };
     frame
         .unwrap_or_else(Frame::Error)
@@ -125,6 +125,7 @@ async fn put_value<S: Stream>(
     {
         Ok(true) => connection.output.extend_from_slice(END),
         Ok(false) => Frame::Null.encode(&mut connection.output, version),
+        Err(_) if planted!(DropErrorReply) => {}
         Err(refusal) => Frame::Error(refusal.into()).encode(&mut connection.output, version),
     }
     Ok(())
@@ -158,7 +159,7 @@ async fn of_values<S: Stream>(
     })
 }
 
-fn of_outcomes(plan: Plan, outcomes: &[Outcome]) -> Result<Frame, Error> {
+fn of_outcomes(plan: Plan, outcomes: &[Outcome], member: &Member) -> Result<Frame, Error> {
     if let Some(Outcome::Refused(refusal)) = outcomes
         .iter()
         .find(|outcome| matches!(outcome, Outcome::Refused(_)))
@@ -200,7 +201,7 @@ fn of_outcomes(plan: Plan, outcomes: &[Outcome]) -> Result<Frame, Error> {
                 None => -2,
                 Some(None) => -1,
                 Some(Some(at)) if since_epoch => unit.round(at.0),
-                Some(Some(at)) => unit.round(at.0.saturating_sub(Timestamp::now().0)),
+                Some(Some(at)) => unit.round(at.0.saturating_sub(member.now().0)),
             })
         }
         Plan::Renamed { .. } if report()?.found.is_none() => {

@@ -82,10 +82,9 @@ impl<'r> Session<'r> {
     }
 
     pub fn unwatch(&mut self) {
-        for (database, key) in std::mem::take(&mut self.watches).into_keys() {
-            self.redis
-                .member
-                .release(&self.redis.databases[database].key(&key));
+        for ((database, key), watch) in std::mem::take(&mut self.watches) {
+            let key = self.redis.databases[database].key(&key);
+            self.redis.member.release(&key, watch);
         }
     }
 

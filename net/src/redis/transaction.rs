@@ -7,7 +7,7 @@ use super::batch::Batch;
 use super::commands::{Alone, Command, Handler};
 use super::frame::{Error, Frame, put_header};
 use crate::connection::{Hangup, Stream};
-use crate::op::{Action, Condition, Op, Outcome};
+use crate::op::{Action, Condition, Op, Outcome, Refusal};
 
 /// What keeping an argument costs besides its bytes, up to and including its op.
 const ARGUMENT_OVERHEAD_BYTES: usize = 64;
@@ -142,6 +142,8 @@ impl<S: Stream> Conversation<'_, S> {
                 return batch.put_replies(&mut self.connection).await;
             }
             Ok(false) => Frame::NullArray,
+            // Which must not be called discarded.
+            Err(unknown @ Refusal::Unknown) => Frame::Error(unknown.into()),
             Err(refusal) => Frame::Error(
                 format!("EXECABORT Transaction discarded because of: {refusal}").into(),
             ),

@@ -179,7 +179,8 @@ impl<'a> Call<'a, '_, '_> {
     }
 
     fn now(&mut self) -> Timestamp {
-        *self.now.get_or_insert_with(Timestamp::now)
+        let member = &self.session.redis.member;
+        *self.now.get_or_insert_with(|| member.now())
     }
 }
 

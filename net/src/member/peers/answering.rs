@@ -1,0 +1,196 @@
+//! Serving the calls of other members.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use futures_util::{FutureExt, TryFutureExt};
+use larder_engine::Map;
+use tokio::time::Instant;
+
+use super::calling::Try;
+use super::encode;
+use crate::cluster::{Link, LinkNumber, MemberId};
+use crate::forwarding::{Call, Request, Response, decode_ops, encode_outcomes};
+use crate::member::state::State;
+use crate::member::{Member, OwedReply};
+use crate::names::MapName;
+use crate::op::{Fetched, Op, Outcome, Outcomes, Refusal};
+use crate::replication::Breach;
+
+/// How long a call waits here for its partition to open, before its caller is asked to think again.
+const HOLD_MAX: Duration = Duration::from_secs(1);
+
+/// A call's head, while its ops are on their way.
+struct Head {
+    number: u64,
+    call: Call,
+    maps: Vec<(u16, Map)>,
+}
+
+struct Finished {
+    response: Response,
+    outcomes: Option<Bytes>,
+    _owed: OwedReply,
+}
+
+impl Member {
+    /// The primary's end of a link.
+    pub(super) async fn answer_calls(&self, link: Link) -> Result<Infallible, Breach> {
+        let (caller, number) = (link.peer, link.number);
+        self.forget_watches(caller, number)?;
+        let ended = self.take_calls(link).await;
+        self.forget_watches(caller, number).and(ended)
+    }
+
+    /// Carries out a call, and waits until its outcomes are safe.
+    pub(super) async fn serve_call(&self, call: &Call, ops: &[Op<'_>]) -> Try {
+        let (mut outcomes, mut held_since) = (Outcomes::default(), None);
+        loop {
+            let progress = self.0.progress.notified();
+            self.execute_here(ops, &mut outcomes, Some(call)).await;
+            if !outcomes.list.is_empty() {
+                break;
+            }
+            let partition = call.ticket.partition;
+            if held_since.get_or_insert_with(Instant::now).elapsed() > HOLD_MAX
+                || !self.with_replication(|it| it.may_lead(partition, call.epoch))
+            {
+                return Try::NotServed;
+            }
+            progress.await;
+        }
+        match self.until_safe(&mut outcomes.needs).await {
+            Ok(()) => Try::Served(outcomes),
+            Err(_) => Try::Unsettled,
+        }
+    }
+
+    async fn take_calls(&self, mut link: Link) -> Result<Infallible, Breach> {
+        let (mut head, mut running) = (None, FuturesUnordered::new());
+        loop {
+            tokio::select! {
+                biased;
+                Some(finished) = running.next() => {
+                    let mut batch = VecDeque::from([finished?]);
+                    while let Some(finished) = running.next().now_or_never().flatten() {
+                        batch.push_back(finished?);
+                    }
+                    for Finished { response, outcomes, .. } in &batch {
+                        link.writer.feed(encode(response)).await?;
+                        if let Some(frame) = outcomes {
+                            link.writer.feed(Bytes::clone(frame)).await?;
+                        }
+                    }
+                    link.writer.flush().await?;
+                }
+                frame = link.reader.next().err_into::<Breach>() => {
+                    let mut next = Some(frame?);
+                    while let Some(frame) = next {
+                        match head.take() {
+                            Some(head) => running.push(self.answer(head, frame)),
+                            None => head = self.take_request(&frame, &mut link).await?,
+                        }
+                        next = link.reader.next_buffered()?;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn take_request(&self, frame: &[u8], link: &mut Link) -> Result<Option<Head>, Breach> {
+        match postcard::from_bytes(frame)? {
+            Request::Call {
+                number,
+                ticket,
+                epoch,
+                maps,
+            } => {
+                let call = Call {
+                    caller: link.peer,
+                    link: Some(link.number),
+                    ticket,
+                    epoch,
+                };
+                let state = &mut *self.0.state.lock();
+                let maps = maps.iter().map(|(it, name)| Ok((*it, open(state, name)?)));
+                let maps = maps.collect::<Result<_, Breach>>()?;
+                return Ok(Some(Head { number, call, maps }));
+            }
+            Request::Release(name, key) => {
+                let state = &mut *self.0.state.lock();
+                let key = open(state, &name)?.key(&key);
+                state.watches.release(&key, Some(link.peer));
+            }
+            Request::Ping => {
+                link.writer.feed(encode(&Response::Pong)).await?;
+                link.writer.flush().await?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn answer(&self, head: Head, body: Bytes) -> Result<Finished, Breach> {
+        let (Head { number, call, maps }, owed) = (head, self.owe_reply());
+        let ops = decode_ops(&body, call.ticket.partition, &maps)?;
+        let (response, outcomes) = match self.serve_call(&call, &ops).await {
+            Try::Served(mut outcomes) => {
+                self.copy_large_values(&mut outcomes).await;
+                let frame = encode_outcomes(&outcomes, outcomes.list.len());
+                let frame = frame.expect("nothing is pinned any more");
+                let bytes = frame.len() as u64;
+                (Response::Served { number, bytes }, Some(frame.into()))
+            }
+            Try::NotServed => (Response::NotServed(number), None),
+            Try::Unsettled => (Response::Unsettled(number), None),
+        };
+        Ok(Finished {
+            response,
+            outcomes,
+            _owed: owed,
+        })
+    }
+
+    async fn copy_large_values(&self, outcomes: &mut Outcomes) {
+        for place in 0..outcomes.list.len() {
+            let Outcome::Key(report) = &mut outcomes.list[place] else {
+                continue;
+            };
+            let is_large = |value: &mut Fetched| matches!(value, Fetched::Large(_));
+            let Some(Fetched::Large(large)) = report.value.take_if(is_large) else {
+                continue;
+            };
+            let mut report = std::mem::take(report);
+            let bytes = outcomes.copies().len() + large.len();
+            let loaded =
+                match Refusal::check_size("a reply", bytes, self.options().request_bytes_max()) {
+                    Ok(()) => self.load(large).await.map_err(Refusal::from),
+                    Err(refusal) => Err(refusal),
+                };
+            outcomes.list[place] = match loaded {
+                Ok(bytes) => {
+                    report.value = Some(outcomes.copy(&bytes));
+                    Outcome::Key(report)
+                }
+                Err(refusal) => Outcome::Refused(refusal.into()),
+            };
+        }
+    }
+
+    /// Watches end with the link that brought them. Fails if the caller has made a later link.
+    fn forget_watches(&self, caller: MemberId, link: LinkNumber) -> Result<(), Breach> {
+        let state = &mut *self.0.state.lock();
+        let shared = state.shared.as_mut().expect("the member is in a cluster");
+        if !shared.receipts.note_link(caller, link) {
+            return Err(Breach::Replaced);
+        }
+        state.watches.release_all(caller);
+        Ok(())
+    }
+}
+
+fn open(state: &mut State, map: &MapName) -> Result<Map, Breach> {
+    Breach::open_map(&mut state.names, &mut state.store, &map.name, map.placement)
+}

@@ -1,0 +1,119 @@
+//! Opening a member's store and entering its cluster, in the order that loses nothing.
+
+use std::sync::Arc;
+
+use larder_engine::disk::Disk;
+use larder_engine::{Durability, Error, MapSettings, Options, Store};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::Peers;
+use crate::cluster::{Cluster, ClusterError, Loss};
+use crate::forwarding::Calls;
+use crate::forwarding::receipt::{self, Receipts};
+use crate::member::state::{SharedWithPeers, State};
+use crate::member::{Member, MemberError, MemberOptions, off_thread};
+use crate::names::{Names, Placement};
+use crate::replication::Replication;
+
+impl Member {
+    /// Waits until the cluster is founded and has taken note of this start. A store that is gone,
+    /// or too damaged to open, is replaced by an empty one, which the other members fill.
+    pub async fn join(
+        cluster: Cluster,
+        disk: Arc<dyn Disk>,
+        mut store_options: Options,
+        options: MemberOptions,
+    ) -> Result<Self, MemberError> {
+        let charter = cluster.charter().await?;
+        store_options.seed = Some(charter.seed);
+        store_options.replicated = true;
+        let unlimited = MapSettings::default();
+        store_options
+            .maps
+            .insert(receipt::MAP_NAME.into(), unlimited);
+        let mut store = open_and_enter(&cluster, &disk, &store_options, &options).await?;
+
+        // From here on, a relaxed store acknowledges writes that a power cut can take.
+        let loss_if_cut_short = match store_options.durability {
+            Durability::Sync => Loss::Nothing,
+            Durability::Relaxed => Loss::LatestWrites,
+        };
+        if cluster.recorded_loss() != loss_if_cut_short {
+            cluster.record_loss(loss_if_cut_short).await?;
+        }
+
+        let (me, table) = (cluster.me(), cluster.table());
+        let mut names = Names::new(&store, charter.partitions);
+        let receipts = names.open(&mut store, receipt::MAP_NAME, Placement::Spread)?;
+        let calls = Calls::new(table.members[&me].incarnation, table.partitions.len());
+        let shared = SharedWithPeers {
+            replication: Replication::new(me, table, cluster.contacts(), options.clock.steady()),
+            receipts: Receipts::new(receipts),
+        };
+        let state = State {
+            store,
+            names,
+            watches: Default::default(),
+            topics: Default::default(),
+            shared: Some(shared),
+        };
+        let peers = Peers {
+            cluster,
+            me,
+            calls: Mutex::new(calls),
+            is_cut_off: false.into(),
+            rerouted: Notify::new(),
+            proposal_wanted: Notify::new(),
+            finished: CancellationToken::new(),
+        };
+        Ok(Self::assemble(state, Some(peers), options))
+    }
+}
+
+async fn open_and_enter(
+    cluster: &Cluster,
+    disk: &Arc<dyn Disk>,
+    store_options: &Options,
+    options: &MemberOptions,
+) -> Result<Store, MemberError> {
+    let open = || {
+        let (disk, store_options, now) =
+            (disk.clone(), store_options.clone(), options.clock.wall());
+        off_thread(move || Store::open(disk, store_options, now))
+    };
+    let opened = match cluster.has_entered_before() && larder_engine::is_vacant(disk)? {
+        true => Err(Error::NoStore(disk.path().into())),
+        false => open().await,
+    };
+    let cause = match opened {
+        Ok(store) if Some(store.seed()) != store_options.seed => {
+            return Err(MemberError::ForeignStore(disk.path().into()));
+        }
+        Ok(store) => {
+            let loss = cluster.recorded_loss();
+            if loss != Loss::Nothing {
+                tracing::warn!("the last stop was not clean, so this copy may lack writes");
+            }
+            cluster.enter(loss).await?;
+            return Ok(store);
+        }
+        Err(cause @ (Error::Damaged(_) | Error::NoStore(_))) => cause,
+        Err(other) => return Err(other.into()),
+    };
+
+    // Nothing is erased until the table says that other copies stand in for it.
+    let loss = match planted!(StayInSyncAfterLoss) {
+        true => Loss::Nothing,
+        false => Loss::Everything,
+    };
+    match cluster.enter(loss).await {
+        Err(ClusterError::LastCopy { .. }) => return Err(MemberError::LastCopy(cause)),
+        other => other?,
+    }
+    tracing::warn!(%cause, "starting with an empty store, which the other members will fill");
+    let erased = disk.clone();
+    off_thread(move || larder_engine::erase(&erased)).await?;
+    Ok(open().await?)
+}

@@ -1,0 +1,137 @@
+//! What lies behind the member's lock, and one attempt at some ops.
+
+use larder_engine::Store;
+
+use super::MemberOptions;
+use super::execute::{Execution, Halt};
+use super::large::Prepared;
+use super::watches::Watches;
+use crate::clock::Clock;
+use crate::forwarding::Call;
+use crate::forwarding::receipt::{Past, Receipts};
+use crate::names::Names;
+use crate::op::{Op, Outcomes};
+use crate::replication::{Context, Replication};
+use crate::topic::Topics;
+
+/// More would push the first lines out of the cache before they are used.
+const PREFETCH_OPS_MAX: usize = 256;
+
+pub struct State {
+    pub store: Store,
+    pub names: Names,
+    pub watches: Watches,
+    pub topics: Topics,
+    /// Absent on a lone member, which leads everything and has nobody to wait for.
+    pub shared: Option<SharedWithPeers>,
+}
+
+pub struct SharedWithPeers {
+    pub replication: Replication,
+    pub receipts: Receipts,
+}
+
+impl State {
+    /// Adds an outcome for each op that has none, until one must wait.
+    pub fn attempt(
+        &mut self,
+        ops: &[Op],
+        outcomes: &mut Outcomes,
+        prepared: Option<Prepared>,
+        call: Option<&Call>,
+        options: &MemberOptions,
+    ) -> Result<(), Halt> {
+        let (store, waiting) = (&mut self.store, &ops[outcomes.list.len()..]);
+        if waiting.len() > 1 {
+            let keys = waiting.iter().take(PREFETCH_OPS_MAX).filter_map(Op::key);
+            store.prefetch(keys.copied());
+        }
+        // Read under the lock, so that time runs in the order that ops do.
+        let date = options.clock.wall();
+        let mut execution = Execution {
+            watches: &mut self.watches,
+            topics: &self.topics,
+            gate: None,
+            outcomes,
+            prepared,
+            call,
+            options,
+            now: date,
+            in_group: false,
+        };
+        let Some(shared) = &mut self.shared else {
+            let done = execution.run(store, ops);
+            outcomes.needs.log = outcomes.needs.log.max(store.take_observed());
+            return done;
+        };
+
+        let now = options.clock.steady();
+        execution.gate = Some(shared.replication.gate(now));
+        let done = match call {
+            Some(call) => serve(call, &mut execution, &mut shared.receipts, store, ops),
+            None => execution.run(store, ops),
+        };
+        let gate = execution.gate.expect("it was put there");
+        let observed = store.take_observed();
+        let needs = &mut execution.outcomes.needs;
+        needs.log = needs.log.max(observed);
+        let mut context = Context {
+            store,
+            names: &mut self.names,
+            topics: &self.topics,
+            now,
+            date,
+        };
+        gate.close(observed, needs, &mut context);
+        done
+    }
+
+    /// Does nothing on a lone member.
+    #[inline]
+    pub fn replicate<T>(
+        &mut self,
+        clock: &dyn Clock,
+        work: impl FnOnce(&mut Replication, &mut Context) -> T,
+    ) -> Option<T> {
+        let shared = self.shared.as_mut()?;
+        let mut context = Context {
+            store: &mut self.store,
+            names: &mut self.names,
+            topics: &self.topics,
+            now: clock.steady(),
+            date: clock.wall(),
+        };
+        Some(work(&mut shared.replication, &mut context))
+    }
+}
+
+/// Carries out a call, unless that has been done before.
+fn serve(
+    call: &Call,
+    execution: &mut Execution,
+    receipts: &mut Receipts,
+    store: &mut Store,
+    ops: &[Op],
+) -> Result<(), Halt> {
+    let gate = execution.gate.as_mut().expect("a call has a gate");
+    if gate.enter(call.ticket.partition) != Some(call.epoch) {
+        return Err(Halt::Elsewhere);
+    }
+    let now = execution.now;
+    match receipts.look_up(call, ops, store, now) {
+        Past::Nothing => {}
+        Past::Unservable => return Err(Halt::Elsewhere),
+        Past::Served(first) => {
+            execution.outcomes.append(first);
+            return Ok(());
+        }
+    }
+    let end_before = store.end();
+    let done = execution.run(store, ops);
+    let has_messages = execution.gate.as_ref().is_some_and(|it| it.has_messages());
+    if store.end() > end_before || has_messages {
+        // This fails only in a store that has stopped, where the writes never become safe.
+        let _ = receipts.keep(call, ops, execution.outcomes, store, now);
+    }
+    done
+}

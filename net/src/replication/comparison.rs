@@ -1,0 +1,301 @@
+//! The one way to make a copy equal to its primary: after a failover, a broken stream, an absence
+//! or damage.
+//!
+//! A round asks whether the copy has the primary's digests. If not, it asks what the copy holds in
+//! the hash ranges that differ, sends the difference, and starts over. Only a round that finds
+//! nothing ends the comparison. Everything travels in the stream, in order with the writes.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use larder_engine::{Change, Map, Revision, Stamp, Store, Timestamp, Value};
+
+use super::message::{Order, Round, Summary, Supplied};
+use super::stream::Stream;
+use super::{Breach, WINDOW_BYTES};
+use crate::cluster::Epoch;
+use crate::names::Names;
+
+/// About how many records each side reads in one hold of its lock.
+const ENTRIES_PER_STEP: u64 = if cfg!(madsim) { 8 } else { 2048 };
+/// An in-sync copy gets its difference as one batch. One that needs more leaves the set first.
+const BATCH_ENTRIES_MAX: usize = if cfg!(madsim) { 48 } else { 1 << 18 };
+const BATCH_BYTES_MAX: u64 = 16 * WINDOW_BYTES;
+
+pub struct Comparison {
+    pub round: Round,
+    awaited: Option<Question>,
+    /// Steps to come, each some ranges of one map.
+    unlisted: VecDeque<(Map, Vec<u32>)>,
+    mismatches: VecDeque<Mismatch>,
+    is_too_different: bool,
+}
+
+enum Question {
+    Digests,
+    Stamps(Map, Vec<u32>),
+    Entries(Map, Vec<u32>),
+}
+
+/// A hash under which the two sides held different things. Ours are read again as they are sent,
+/// so that a write in between is never undone.
+struct Mismatch {
+    part: Map,
+    hash: u32,
+    theirs: Vec<Stamp>,
+}
+
+/// The primary's side of things.
+pub struct Bench<'a> {
+    pub store: &'a mut Store,
+    pub names: &'a mut Names,
+    pub stream: &'a mut Stream,
+    pub rounds: &'a mut u64,
+    pub repaired_entries: &'a mut u64,
+    pub epoch: Epoch,
+}
+
+impl Comparison {
+    pub fn begin(partition: u16, bench: &mut Bench) -> Self {
+        *bench.rounds += 1;
+        let round = Round {
+            partition,
+            number: *bench.rounds,
+        };
+        let parts = bench.names.parts_of(partition);
+        let digests = parts
+            .filter(|&(_, part)| bench.store.held(part) > 0)
+            .map(|(name, part)| (name.clone(), bench.store.digest(part)));
+        bench.stream.push(&Order::Compare {
+            round,
+            epoch: bench.epoch,
+            revision: bench.store.revision(),
+            digests: digests.collect(),
+        });
+        bench.stream.finish(bench.store.end());
+        Self {
+            round,
+            awaited: Some(Question::Digests),
+            unlisted: VecDeque::new(),
+            mismatches: VecDeque::new(),
+            is_too_different: false,
+        }
+    }
+
+    pub fn is_too_different(&self) -> bool {
+        self.is_too_different
+    }
+
+    pub fn take_summaries(&mut self, maps: &[Summary], bench: &mut Bench) -> Result<(), Breach> {
+        let Some(Question::Digests) = self.awaited.take() else {
+            return Err(UNASKED);
+        };
+        for theirs in maps {
+            let name = &theirs.map;
+            let map = Breach::open_map(bench.names, bench.store, &name.name, name.placement)?;
+            let ranges = map.ranges();
+            if self.round.partition >= map.partitions()
+                || theirs.range_digests.len() != ranges as usize
+            {
+                return Err(UNASKED);
+            }
+            let part = map.only(self.round.partition);
+            let pairs = std::iter::zip(bench.store.range_digests(part), &theirs.range_digests);
+            let differing: Vec<_> = (0..ranges)
+                .zip(pairs)
+                .filter_map(|(range, (ours, &theirs))| (ours != theirs).then_some(range))
+                .collect();
+            let entries = theirs.entries.max(bench.store.held(part)).max(1);
+            let step = (ENTRIES_PER_STEP * u64::from(ranges)).div_ceil(entries);
+            let steps = differing.chunks(step as usize);
+            self.unlisted
+                .extend(steps.map(|ranges| (part, ranges.to_vec())));
+        }
+        Ok(())
+    }
+
+    /// What we cannot read is asked of a copy that `is_trusted` to have it as it should be.
+    pub fn take_stamps(
+        &mut self,
+        theirs: Vec<Stamp>,
+        is_trusted: bool,
+        bench: &mut Bench,
+    ) -> Result<(), Breach> {
+        let Some(Question::Stamps(part, ranges)) = self.awaited.take() else {
+            return Err(UNASKED);
+        };
+        let mut ours = Vec::new();
+        for range in ranges {
+            bench.store.stamps(part, range, &mut ours);
+        }
+        let mut wanted = Vec::new();
+        for (hash, [ours, theirs]) in mismatched(ours, theirs) {
+            let is_damaged = |stamps: &[Stamp]| stamps.iter().any(|stamp| stamp.is_unreadable());
+            if is_trusted && is_damaged(&ours) && !is_damaged(&theirs) {
+                wanted.push(hash);
+            } else {
+                self.mismatches.push_back(Mismatch { part, hash, theirs });
+            }
+        }
+        if !wanted.is_empty() {
+            bench.stream.enter(bench.names, part);
+            bench.stream.push(&Order::Supply {
+                round: self.round,
+                hashes: wanted.clone(),
+            });
+            self.awaited = Some(Question::Entries(part, wanted));
+        }
+        Ok(())
+    }
+
+    /// Puts a copy's entries in place of our unreadable ones. The partition is frozen while an
+    /// in-sync copy is compared, so they are still current.
+    pub fn take_entries(
+        &mut self,
+        entries: &[Supplied],
+        store: &mut Store,
+        now: Timestamp,
+    ) -> Result<(), Breach> {
+        let Some(Question::Entries(part, hashes)) = self.awaited.take() else {
+            return Err(UNASKED);
+        };
+        let (mut unreadable, mut readable) = (Vec::new(), BTreeSet::new());
+        for &hash in &hashes {
+            store.entries_with(part, hash, |stamp, change| match change {
+                Change::Put { key, .. } => _ = readable.insert(key.to_vec()),
+                _ => unreadable.push(stamp),
+            });
+        }
+        let removals = unreadable.into_iter().map(removal_of);
+        let lacked = entries.iter().filter(|it| !readable.contains(&it.key));
+        let puts = lacked.map(|entry| Change::Put {
+            key: &entry.key,
+            revision: entry.revision,
+            expiry: entry.expiry,
+            value: Value::from(&entry.value[..]),
+        });
+        let mut changes = removals.chain(puts);
+        store.overdraw(|store| changes.try_for_each(|change| store.apply(part, change, now)))?;
+        let (partition, entries) = (self.round.partition, hashes.len());
+        tracing::warn!(partition, entries, "replaced damaged entries from a copy");
+        Ok(())
+    }
+
+    /// Takes the next step that the stream has room for. A copy that counts as in sync may be
+    /// promoted at any moment, so it must never hold half of a difference: that goes `at_once`.
+    pub fn advance(&mut self, at_once: bool, bench: &mut Bench) {
+        if self.awaited.is_some() || at_once && self.is_too_different {
+            return;
+        }
+        let at_once = at_once && !planted!(RepairInPieces);
+        if !at_once {
+            let mut budget = ENTRIES_PER_STEP;
+            while !self.mismatches.is_empty() && bench.stream.has_room_to_repair() && budget > 0 {
+                self.mend_next(bench);
+                bench.stream.finish(bench.store.end());
+                budget -= 1;
+            }
+            if !self.mismatches.is_empty() {
+                return;
+            }
+        } else if self.exceeds_a_batch(bench.store) {
+            let partition = self.round.partition;
+            tracing::debug!(partition, "a copy is too different to mend in one batch");
+            self.is_too_different = true;
+            return;
+        }
+
+        if let Some((part, ranges)) = self.unlisted.pop_front() {
+            bench.stream.enter(bench.names, part);
+            bench.stream.push(&Order::List {
+                round: self.round,
+                ranges: ranges.clone(),
+            });
+            self.awaited = Some(Question::Stamps(part, ranges));
+            return;
+        }
+        if !self.mismatches.is_empty() {
+            let (partition, entries) = (self.round.partition, self.mismatches.len());
+            tracing::debug!(partition, entries, "mended a copy in one batch");
+        }
+        while !self.mismatches.is_empty() {
+            self.mend_next(bench);
+        }
+        *self = Self::begin(self.round.partition, bench);
+    }
+
+    fn exceeds_a_batch(&self, store: &Store) -> bool {
+        if self.mismatches.len() > BATCH_ENTRIES_MAX {
+            return true;
+        }
+        if !self.unlisted.is_empty() {
+            return false;
+        }
+        let sizes = self.mismatches.iter().map(|mismatch| {
+            let mut bytes = 0;
+            store.entries_with(mismatch.part, mismatch.hash, |_, change| {
+                if let Change::Put { value, .. } = change {
+                    bytes += value.len() as u64;
+                }
+            });
+            bytes
+        });
+        sizes.sum::<u64>() > BATCH_BYTES_MAX
+    }
+
+    fn mend_next(&mut self, bench: &mut Bench) {
+        let Some(Mismatch {
+            part,
+            hash,
+            mut theirs,
+        }) = self.mismatches.pop_front()
+        else {
+            return;
+        };
+        let (store, stream) = (&*bench.store, &mut *bench.stream);
+        let mut lacked = Vec::new();
+        store.entries_with(part, hash, |stamp, _| {
+            match theirs.iter().position(|&other| other == stamp) {
+                Some(shared) => _ = theirs.swap_remove(shared),
+                None => lacked.push(stamp),
+            }
+        });
+        for stamp in theirs {
+            stream.push_change(bench.names, part, &removal_of(stamp));
+        }
+        store.entries_with(part, hash, |stamp, change| {
+            if let Some(sent) = lacked.iter().position(|&other| other == stamp) {
+                lacked.swap_remove(sent);
+                stream.push_change(bench.names, part, &change);
+            }
+        });
+        *bench.repaired_entries += 1;
+    }
+}
+
+const UNASKED: Breach = Breach::Malformed("it answered another question");
+
+/// It has no revision, so that it cannot make its copy look later than it is.
+fn removal_of<'a>(stamp: Stamp) -> Change<'a> {
+    let revision = Revision(0);
+    Change::Remove { stamp, revision }
+}
+
+/// By hash, what each side holds where they differ.
+fn mismatched(mut ours: Vec<Stamp>, mut theirs: Vec<Stamp>) -> BTreeMap<u32, [Vec<Stamp>; 2]> {
+    ours.sort_unstable();
+    theirs.sort_unstable();
+    let mut found = BTreeMap::new();
+    for stamp in ours.iter().chain(&theirs) {
+        let sides = [&ours, &theirs].map(|stamps| {
+            let first = stamps.partition_point(|other| other.hash < stamp.hash);
+            let same_hash = stamps[first..]
+                .iter()
+                .take_while(|it| it.hash == stamp.hash);
+            &stamps[first..][..same_hash.count()]
+        });
+        if sides[0] != sides[1] {
+            found.insert(stamp.hash, sides.map(<[Stamp]>::to_vec));
+        }
+    }
+    found
+}

@@ -1,11 +1,12 @@
 //! A Larder member. Every request takes one way through:
 //!
 //! ```text
-//! bytes -> protocol module -> Op -> member -> engine -> log -> held reply -> bytes
+//! bytes -> protocol module -> Op -> primary -> engine -> log and copies -> held reply -> bytes
 //! ```
 //!
 //! A protocol module ([`nifi`], [`redis`]) only translates. Conditions, transactions and waiting
-//! are written once, in [`op`] and [`member`]. All of it runs unchanged under madsim.
+//! are written once, in [`op`] and [`member`]. So are `replication` and `forwarding`, which rest
+//! on what the members agree in [`cluster`]. All of it runs unchanged under madsim.
 
 #[macro_use]
 extern crate larder_engine;

@@ -8,6 +8,8 @@ mod actions;
 mod background;
 mod cold;
 mod execute;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod group;
 mod large;
 mod peers;
@@ -28,10 +30,9 @@ pub use waiting::Unknown;
 use self::cold::Coldness;
 use self::peers::Peers;
 use self::state::State;
-use self::watches::Watches;
 use crate::clock::{Clock, SystemClock};
 use crate::cluster::ClusterError;
-use crate::names::{Names, Placement};
+use crate::names::Placement;
 use crate::op::Watch;
 use crate::topic::Topics;
 
@@ -107,14 +108,7 @@ struct Shared {
 impl Member {
     /// A member that stands alone. Nothing becomes safe until it is [run](Member::run).
     pub fn new(store: Store, options: MemberOptions) -> Self {
-        let state = State {
-            names: Names::new(&store, PARTITIONS),
-            store,
-            watches: Watches::default(),
-            topics: Topics::default(),
-            shared: None,
-        };
-        Self::assemble(state, None, options)
+        Self::assemble(State::alone(store, PARTITIONS), None, options)
     }
 
     fn assemble(state: State, peers: Option<Peers>, options: MemberOptions) -> Self {

@@ -1,15 +1,18 @@
 //! What lies behind the member's lock, and one attempt at some ops.
 
-use larder_engine::Store;
+use std::sync::Arc;
+
+use larder_engine::{Error, Store};
 
 use super::MemberOptions;
 use super::execute::{Execution, Halt};
 use super::large::Prepared;
 use super::watches::Watches;
 use crate::clock::Clock;
+use crate::cluster::{Contacts, MemberId, Table};
 use crate::forwarding::Call;
-use crate::forwarding::receipt::{Past, Receipts};
-use crate::names::Names;
+use crate::forwarding::receipt::{self, Past, Receipts};
+use crate::names::{Names, Placement};
 use crate::op::{Op, Outcomes};
 use crate::replication::{Context, Replication};
 use crate::topic::Topics;
@@ -32,6 +35,33 @@ pub struct SharedWithPeers {
 }
 
 impl State {
+    pub fn alone(store: Store, partitions: u16) -> Self {
+        Self {
+            names: Names::new(&store, partitions),
+            store,
+            watches: Watches::default(),
+            topics: Topics::default(),
+            shared: None,
+        }
+    }
+
+    pub fn among_peers(
+        store: Store,
+        me: MemberId,
+        table: Arc<Table>,
+        contacts: Contacts,
+        clock: &dyn Clock,
+    ) -> Result<Self, Error> {
+        let mut state = Self::alone(store, table.partitions.len() as u16);
+        let receipts =
+            (state.names).open(&mut state.store, receipt::MAP_NAME, Placement::Spread)?;
+        state.shared = Some(SharedWithPeers {
+            replication: Replication::new(me, table, contacts, clock.steady()),
+            receipts: Receipts::new(receipts),
+        });
+        Ok(state)
+    }
+
     /// Adds an outcome for each op that has none, until one must wait.
     pub fn attempt(
         &mut self,

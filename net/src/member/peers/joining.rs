@@ -11,11 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::Peers;
 use crate::cluster::{Cluster, ClusterError, Loss};
 use crate::forwarding::Calls;
-use crate::forwarding::receipt::{self, Receipts};
-use crate::member::state::{SharedWithPeers, State};
+use crate::forwarding::receipt;
+use crate::member::state::State;
 use crate::member::{Member, MemberError, MemberOptions, off_thread};
-use crate::names::{Names, Placement};
-use crate::replication::Replication;
 
 impl Member {
     /// Waits until the cluster is founded and has taken note of this start. A store that is gone,
@@ -33,7 +31,7 @@ impl Member {
         store_options
             .maps
             .insert(receipt::MAP_NAME.into(), unlimited);
-        let mut store = open_and_enter(&cluster, &disk, &store_options, &options).await?;
+        let store = open_and_enter(&cluster, &disk, &store_options, &options).await?;
 
         // From here on, a relaxed store acknowledges writes that a power cut can take.
         let loss_if_cut_short = match store_options.durability {
@@ -45,20 +43,8 @@ impl Member {
         }
 
         let (me, table) = (cluster.me(), cluster.table());
-        let mut names = Names::new(&store, charter.partitions);
-        let receipts = names.open(&mut store, receipt::MAP_NAME, Placement::Spread)?;
         let calls = Calls::new(table.members[&me].incarnation, table.partitions.len());
-        let shared = SharedWithPeers {
-            replication: Replication::new(me, table, cluster.contacts(), options.clock.steady()),
-            receipts: Receipts::new(receipts),
-        };
-        let state = State {
-            store,
-            names,
-            watches: Default::default(),
-            topics: Default::default(),
-            shared: Some(shared),
-        };
+        let state = State::among_peers(store, me, table, cluster.contacts(), &*options.clock)?;
         let peers = Peers {
             cluster,
             me,

@@ -14,6 +14,8 @@ extern crate larder_engine;
 pub mod clock;
 pub mod cluster;
 pub mod connection;
+#[cfg(madsim)]
+pub mod disk_delay;
 mod forwarding;
 mod glob;
 pub mod listener;

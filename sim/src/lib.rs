@@ -1,6 +1,8 @@
 //! Simulated disks and faults, and the workloads and checkers that run on them.
 //! `docs/testing.md` says how to run and replay them.
 
+#[cfg(madsim)]
+pub mod cluster;
 pub mod disk;
 mod random;
 pub mod store;

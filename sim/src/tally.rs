@@ -15,6 +15,10 @@ impl Tally {
         self.0.get(event).copied().unwrap_or(0)
     }
 
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.0.iter().map(|(&event, &count)| (event, count))
+    }
+
     pub fn add(&mut self, other: &Self) {
         for (event, count) in &other.0 {
             *self.0.entry(event).or_default() += count;

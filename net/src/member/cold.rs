@@ -55,7 +55,7 @@ impl Coldness {
 pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     // A simulated disk takes no time, which would leave none for anything to happen meanwhile.
     #[cfg(madsim)]
-    tokio::time::sleep(std::time::Duration::from_millis(4)).await;
+    tokio::time::sleep(crate::disk_delay::next()).await;
     #[cfg_attr(
         madsim,
         expect(deprecated, reason = "the simulator runs it as a task, as it should")

@@ -80,6 +80,7 @@ struct State {
     calls: u64,
     plan: Option<Plan>,
     broken: bool,
+    alarm: Option<Box<dyn Fn(Fault) + Send>>,
     tally: Tally,
 }
 
@@ -98,6 +99,7 @@ impl SimDisk {
             calls: 0,
             plan: None,
             broken: false,
+            alarm: None,
             tally: Tally::default(),
         })))
     }
@@ -143,6 +145,11 @@ impl SimDisk {
             calls_left: skipped,
             fault,
         });
+    }
+
+    /// Has `alarm` told of each planned fault as it strikes. It must not call the disk.
+    pub fn set_alarm(&self, alarm: impl Fn(Fault) + Send + 'static) {
+        self.state().alarm = Some(Box::new(alarm));
     }
 
     /// Ends a lasting error, and forgets any planned fault.
@@ -242,6 +249,9 @@ impl State {
             }
             Fault::Kill => self.kill(),
             Fault::PowerCut => self.cut_power(),
+        }
+        if let Some(alarm) = &self.alarm {
+            alarm(fault);
         }
         io::Error::other(format!("simulated fault: {fault:?}"))
     }

@@ -1,0 +1,17 @@
+//! The cluster simulator's command line. Start it with `sim/run`.
+
+#[cfg(madsim)]
+mod command;
+
+use std::process::ExitCode;
+
+#[cfg(madsim)]
+fn main() -> ExitCode {
+    command::main()
+}
+
+#[cfg(not(madsim))]
+fn main() -> ExitCode {
+    eprintln!("this build lacks `--cfg madsim`; start the simulator with sim/run");
+    ExitCode::FAILURE
+}

@@ -1,0 +1,212 @@
+//! What the clients asked and were told, and whether it can all be true.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::time::Duration;
+
+use larder_engine::MapSettings;
+use porcupine_rs::{CheckResult, Operation, check_operations_timeout};
+
+use super::loss::Losses;
+use super::model::{PlainKey, Span, Step};
+use super::request::{Answer, Key, Request, Space};
+use super::topic::TopicHistory;
+use super::violation::{Invariant, Violation};
+
+/// In real time. A search that takes longer is a failure, since it has shown nothing.
+const SEARCH_DEADLINE: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Default)]
+pub struct History {
+    keys: BTreeMap<Key, Vec<Call>>,
+    /// Of the whole of [`Space::Cache`].
+    clears: Vec<Call>,
+    pub topic: TopicHistory,
+    /// What the map's own settings and the run's faults permit.
+    pub cache: MapSettings,
+    pub losses: Losses,
+    /// The furthest that two clocks have been apart, at any two moments.
+    pub skew: Duration,
+}
+
+#[derive(Debug, Clone)]
+struct Call {
+    request: Request,
+    answer: Answer,
+    asked: Duration,
+    answered: Duration,
+}
+
+/// A request whose answer is unknown until this is handed back.
+pub struct Ticket(Option<Key>, usize);
+
+impl History {
+    /// With no key, it is of the whole cache.
+    pub fn ask(&mut self, key: Option<&Key>, request: Request, at: Duration) -> Ticket {
+        let calls = self.calls_of(key.cloned());
+        calls.push(Call {
+            request,
+            answer: Answer::Unknown,
+            asked: at,
+            answered: Duration::MAX,
+        });
+        Ticket(key.cloned(), calls.len() - 1)
+    }
+
+    pub fn answer(&mut self, Ticket(key, index): Ticket, answer: Answer, at: Duration) {
+        if answer != Answer::Unknown {
+            let call = &mut self.calls_of(key)[index];
+            (call.answer, call.answered) = (answer, at);
+        }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.keys()
+    }
+
+    /// How many requests a key or the whole cache has had, and how many of them are writes
+    /// without an answer. Each of those can double the search.
+    pub fn burden(&self, key: Option<&Key>) -> (usize, usize) {
+        let calls = key.map_or(Some(&self.clears), |key| self.keys.get(key));
+        let calls = calls.map_or(&[][..], Vec::as_slice);
+        let is_open = |call: &&Call| call.answer == Answer::Unknown && call.request.writes();
+        (calls.len(), calls.iter().filter(is_open).count())
+    }
+
+    pub fn served(&self) -> u64 {
+        let calls = self.keys.values().flatten();
+        calls.filter(|call| call.answer.is_served()).count() as u64
+    }
+
+    /// Starts threads, so it must wait until the simulation has ended.
+    pub fn check(&self) -> Result<(), Violation> {
+        for (key, calls) in &self.keys {
+            let clears = self.clears.iter();
+            let clears =
+                clears.filter(|it| key.space == Space::Cache && it.answered >= calls[0].asked);
+            let steps = calls.iter().chain(clears).filter(|call| call.tells());
+            let mut steps: Vec<_> = steps.map(|call| self.step(key, call)).collect();
+            let (invariant, problem) = match search(&steps) {
+                CheckResult::Ok => continue,
+                CheckResult::Unknown => (Invariant::Linearizable, "is too tangled to check"),
+                CheckResult::Illegal => diagnose(calls, &steps),
+            };
+            steps.sort_by_key(|step| step.asked);
+            let story = describe(&steps);
+            return Err(invariant.broken(format!("the history of {key} {problem}:{story}")));
+        }
+        self.topic.check()
+    }
+
+    fn calls_of(&mut self, key: Option<Key>) -> &mut Vec<Call> {
+        match key {
+            Some(key) => self.keys.entry(key).or_default(),
+            None => &mut self.clears,
+        }
+    }
+
+    fn step(&self, key: &Key, call: &Call) -> Step {
+        let settings = match key.space {
+            Space::Cache => self.cache,
+            _ => MapSettings::default(),
+        };
+        let ttl = match call.request {
+            Request::SetFor(_, ttl) => Some(ttl),
+            _ => settings.ttl,
+        };
+        // Dates are whole milliseconds.
+        let doubt = self.skew + Duration::from_millis(3);
+        let mut lifespan = ttl.map_or(Span::NEVER, |ttl| Span {
+            earliest: (call.asked + ttl).saturating_sub(doubt),
+            latest: call.answered.saturating_add(ttl + doubt),
+        });
+        if settings.max_entries.is_some() {
+            lifespan.earliest = Duration::ZERO;
+        }
+        Step {
+            request: call.request.clone(),
+            answer: call.answer.clone(),
+            asked: call.asked,
+            answered: call.answered,
+            lifespan,
+            lost: self.losses.threat_to(call.asked, call.answered),
+        }
+    }
+}
+
+impl Call {
+    /// Whether it has, or may have, any bearing on the key.
+    fn tells(&self) -> bool {
+        self.answer.is_served() || self.answer == Answer::Unknown && self.request.writes()
+    }
+}
+
+fn search(steps: &[Step]) -> CheckResult {
+    let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(i64::MAX);
+    let operations = steps.iter().map(|step| Operation::<PlainKey> {
+        client_id: None,
+        call_time: nanos(step.asked),
+        return_time: nanos(step.answered),
+        op: step.clone(),
+        metadata: None,
+    });
+    let operations: Vec<_> = operations.collect();
+    // A deadline costs a thread, and a history this short needs none.
+    if operations.len() <= 10 {
+        return match porcupine_rs::check_operations(&operations) {
+            true => CheckResult::Ok,
+            false => CheckResult::Illegal,
+        };
+    }
+    check_operations_timeout(&operations, SEARCH_DEADLINE)
+}
+
+/// Names what is wrong with a history that does not fit.
+fn diagnose(calls: &[Call], steps: &[Step]) -> (Invariant, &'static str) {
+    let is_edit = |step: &Step| matches!(step.request, Request::Add(_) | Request::Append(_));
+    let was_sent = |text| calls.iter().any(|call| call.request.value() == Some(text));
+    for step in steps {
+        let Answer::Value(Some(text)) = &step.answer else {
+            continue;
+        };
+        let is_repeated = |other: &Step| matches!(&other.request, Request::Append(tail) if text.matches(&**tail).count() > 1);
+        if step.request.value() == Some(text) || steps.iter().any(is_repeated) {
+            return (Invariant::RepliesMatch, "has a write applied twice");
+        }
+        if !steps.iter().any(is_edit) && !was_sent(text) {
+            return (Invariant::DamageNeverServed, "has a value that nobody sent");
+        }
+    }
+    let forgetful = steps.iter().map(|step| Step {
+        lost: Some(Span {
+            earliest: Duration::ZERO,
+            latest: Duration::MAX,
+        }),
+        ..step.clone()
+    });
+    match search(&forgetful.collect::<Vec<_>>()) {
+        CheckResult::Ok => (Invariant::Durable, "fits only if a write was lost"),
+        CheckResult::Illegal | CheckResult::Unknown => (Invariant::Linearizable, "fits no order"),
+    }
+}
+
+fn describe(steps: &[Step]) -> String {
+    let mut story = String::new();
+    for step in steps {
+        let answered = match step.answer {
+            Answer::Unknown => f64::INFINITY,
+            _ => step.answered.as_secs_f64(),
+        };
+        let Step {
+            request, answer, ..
+        } = step;
+        let asked = step.asked.as_secs_f64();
+        let note = step.lost.map_or("", |_| " (may be lost)");
+        write!(
+            story,
+            "\n{asked:9.4} to {answered:9.4}  {request:?} -> {answer:?}{note}"
+        )
+        .expect("a string takes anything");
+    }
+    story
+}

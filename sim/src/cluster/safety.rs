@@ -1,0 +1,161 @@
+//! The checks that are made at every step, on the tables that members apply and the events that
+//! they log.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use larder_net::cluster::Table;
+
+use super::journal::Event;
+use super::violation::{Invariant, Violation};
+
+type Verdict = Result<(), Violation>;
+
+#[derive(Default)]
+pub struct Safety {
+    /// By member.
+    voters: Vec<Voter>,
+    /// By term.
+    leaders: BTreeMap<u64, usize>,
+    /// The term of each applied entry, and a hash of the table after it, by index.
+    entries: BTreeMap<u64, (u64, u64)>,
+    /// By version.
+    tables: BTreeMap<u64, Arc<Table>>,
+    /// By partition and epoch.
+    writers: BTreeMap<(u64, u64), usize>,
+    /// The latest epoch that began with a handover, by partition.
+    handovers: BTreeMap<u64, u64>,
+}
+
+#[derive(Clone, Default)]
+struct Voter {
+    vote: Option<Vote>,
+    saved_through: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Vote {
+    term: u64,
+    /// The candidate is known to have won.
+    is_committed: bool,
+    candidate: u64,
+}
+
+impl Safety {
+    pub fn introduce_member(&mut self) {
+        self.voters.push(Voter::default());
+    }
+
+    pub fn latest_leader(&self) -> Option<usize> {
+        self.leaders.values().next_back().copied()
+    }
+
+    /// It may have saved entries without living to say so.
+    pub fn see_crash(&mut self, member: usize) {
+        self.voters[member].saved_through = u64::MAX;
+    }
+
+    pub fn see_table(&mut self, member: usize, table: &Arc<Table>) -> Verdict {
+        for (number, partition) in (0..).zip(&table.partitions) {
+            if partition.handed_over {
+                let epoch = self.handovers.entry(number).or_default();
+                *epoch = partition.epoch.0.max(*epoch);
+            }
+        }
+        let first = self
+            .tables
+            .entry(table.version)
+            .or_insert_with(|| table.clone());
+        require(first == table, Invariant::Raft, || {
+            format!(
+                "member {member} has a table {} unlike another's",
+                table.version
+            )
+        })
+    }
+
+    pub fn see_event(&mut self, event: &Event) -> Verdict {
+        let member = event.member;
+        let number = |name| {
+            event
+                .number(name)
+                .unwrap_or_else(|| panic!("{event:?} lacks {name}"))
+        };
+        match event.message.as_str() {
+            "saved a vote" => {
+                let vote = Vote {
+                    term: number("term"),
+                    is_committed: event.field("committed") == Some("true"),
+                    candidate: number("candidate"),
+                };
+                return self.see_vote(member, vote);
+            }
+            "became Raft leader" => return self.see_leader(member, number("term")),
+            "applied an entry" => {
+                return self.see_entry(member, number("index"), (number("term"), number("hash")));
+            }
+            "wrote" => return self.see_write(member, number("partition"), number("epoch")),
+            "saved entries" => self.voters[member].saved_through = number("through"),
+            "installed a snapshot" => {
+                let saved = &mut self.voters[member].saved_through;
+                *saved = number("index").max(*saved);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn see_vote(&mut self, member: usize, vote: Vote) -> Verdict {
+        let earlier = self.voters[member].vote.replace(vote);
+        let rank = |vote: Vote| (vote.term, vote.is_committed);
+        let follows = earlier.is_none_or(|it| it == vote || rank(it) < rank(vote));
+        require(follows, Invariant::Raft, || {
+            format!("member {member} cast {vote:?} after {earlier:?}")
+        })
+    }
+
+    fn see_leader(&mut self, member: usize, term: u64) -> Verdict {
+        let first = *self.leaders.entry(term).or_insert(member);
+        require(first == member, Invariant::Raft, || {
+            format!("members {first} and {member} both lead term {term}")
+        })
+    }
+
+    fn see_entry(&mut self, member: usize, index: u64, entry: (u64, u64)) -> Verdict {
+        if let Some(first) = self.entries.insert(index, entry) {
+            return require(first == entry, Invariant::Raft, || {
+                format!("member {member} applied {entry:?} at {index}, and another {first:?}")
+            });
+        }
+        let holders = self.voters.iter().filter(|it| it.saved_through >= index);
+        require(
+            holders.count() > self.voters.len() / 2,
+            Invariant::Raft,
+            || format!("member {member} applied entry {index} before a majority had saved it"),
+        )
+    }
+
+    /// A deposed primary may write until it learns better, though never be acknowledged. One that
+    /// hands over has no such excuse, since its heir waits for no lease.
+    fn see_write(&mut self, member: usize, partition: u64, epoch: u64) -> Verdict {
+        let first = *self.writers.entry((partition, epoch)).or_insert(member);
+        require(first == member, Invariant::OneOwner, || {
+            format!(
+                "members {first} and {member} both wrote to partition {partition} in epoch {epoch}"
+            )
+        })?;
+        require(
+            self.handovers.get(&partition) != Some(&(epoch + 1)),
+            Invariant::OneOwner,
+            || format!("member {member} wrote to partition {partition} after handing it over"),
+        )
+    }
+}
+
+fn require(holds: bool, invariant: Invariant, detail: impl FnOnce() -> String) -> Verdict {
+    if holds {
+        Ok(())
+    } else {
+        Err(invariant.broken(detail()))
+    }
+}

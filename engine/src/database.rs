@@ -48,6 +48,11 @@ impl Database {
         options: Options,
         clock: impl Fn() -> Timestamp + Send + Sync + 'static,
     ) -> Result<Self> {
+        // Nobody would drain its changes.
+        let options = Options {
+            replicated: false,
+            ..options
+        };
         let store = Store::open(disk, options, clock())?;
         Ok(Self {
             store,

@@ -148,3 +148,23 @@ fn level_of(rank: u64) -> u64 {
 fn is_mature(rank: u64) -> bool {
     rank & (YOUNG | TOUCHED) == TOUCHED
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::Place;
+
+    #[test]
+    fn counting_levels_from_zero_keeps_the_order_of_entries_below_the_victim() {
+        let (mut index, mut ranking) = (Index::default(), Ranking::new(Eviction::Lfu));
+        let victim_level = LEVEL_MAX + 1;
+        for (hash, level) in [(1, 2), (2, victim_level), (3, victim_level + 5)] {
+            let at = index.insert(0, hash, Place::new(hash.into(), 30));
+            index.set(at, Column::Rank, compose(TOUCHED, level, hash.into()));
+        }
+        ranking.after_eviction(&mut index, compose(TOUCHED, victim_level, 0));
+        let ranks: Vec<_> = index.rows().map(|(_, row)| row.rank).collect();
+        let expected = [(0, 1), (0, 2), (5, 3)].map(|(level, age)| compose(TOUCHED, level, age));
+        assert_eq!(ranks, expected);
+    }
+}

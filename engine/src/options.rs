@@ -18,6 +18,7 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Keep digests and a journal of changes, so that partitions can be copied between stores.
     /// Opening then reads the whole log, and no partition is [led](crate::Store::set_leading).
+    /// A [`Database`](crate::Database) ignores this.
     pub replicated: bool,
 }
 

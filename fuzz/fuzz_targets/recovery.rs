@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use larder_engine::{Database, Geometry, Options, Result, Timestamp, check, salvage};
+use larder_engine::{Database, Geometry, Options, Result, Store, Timestamp, check, salvage};
 use larder_sim::SimDisk;
 use larder_sim::disk::Harm;
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
@@ -49,14 +49,16 @@ enum Change {
 
 static DIRECTORIES: LazyLock<[SimDisk; 2]> = LazyLock::new(|| [false, true].map(directory));
 
-fn open(disk: &SimDisk) -> Result<Database> {
-    let geometry = Geometry::new(2048, 64).unwrap();
-    let options = Options {
-        geometry,
+fn options() -> Options {
+    Options {
+        geometry: Geometry::new(2048, 64).unwrap(),
         seed: Some(7),
         ..Options::default()
-    };
-    Database::open_on(disk.mount(), options, Timestamp::default)
+    }
+}
+
+fn open(disk: &SimDisk) -> Result<Database> {
+    Database::open_on(disk.mount(), options(), Timestamp::default)
 }
 
 fn value_of(write: u8) -> Option<Vec<u8>> {
@@ -147,6 +149,21 @@ fn use_store(disk: &SimDisk, answers_are_known: bool) -> Result<()> {
     database.close()
 }
 
+/// A replicated store reads the whole log as it opens, and counts each row that it removes.
+fn use_as_copy(disk: &SimDisk) -> Result<()> {
+    let options = Options {
+        replicated: true,
+        ..options()
+    };
+    let now = Timestamp::default();
+    let mut store = Store::open(disk.mount(), options, now)?;
+    let jars = store.map("jars", 1)?;
+    for key in 0..KEYS {
+        _ = store.overdraw(|store| store.entry(jars.key(&[key]), now)?.delete());
+    }
+    Ok(())
+}
+
 libfuzzer_sys::fuzz_target!(|input: Input| {
     let disk = DIRECTORIES[usize::from(input.was_closed)].fork(0);
     let changes = &input.changes[..input.changes.len().min(6)];
@@ -162,6 +179,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
 
     _ = check(disk.mount());
     _ = salvage(disk.mount(), SimDisk::new(0, 64).mount());
+    _ = use_as_copy(&disk.fork(0));
     // After a crash, damage to the last writes looks like a tear.
     _ = use_store(&disk, is_honest && input.was_closed);
 });

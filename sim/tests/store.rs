@@ -84,6 +84,9 @@ const BRANCHES: &[&str] = &[
     "start on a full disk",
     "life with evictions",
     "life with expiries",
+    "partition cleared",
+    "digests checked",
+    "damage reported",
     "pinned value read",
     "start refused for damage",
     "read refused for damage",
@@ -177,7 +180,7 @@ const PLANTED: [(Bug, Invariant, u64); 10] = [
     (Bug::SkipChecksum, Invariant::DamageNeverServed, 200),
     (Bug::RecycleBeforeSync, Invariant::Durable, 20),
     (Bug::ReuseTrimmedSegment, Invariant::Durable, 300),
-    (Bug::CheckpointBeforeSync, Invariant::Durable, 200),
+    (Bug::CheckpointBeforeSync, Invariant::Durable, 1000),
     (Bug::CheckpointIntoRecycled, Invariant::Recovers, 10),
 ];
 

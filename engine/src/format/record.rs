@@ -199,7 +199,7 @@ impl<'a> Record<'a> {
         (stored.get_u32_le() == expected || planted!(SkipChecksum)).then_some(record)
     }
 
-    /// Only for a record that has not yet left memory.
+    /// Only for a record that has not yet left memory, or was verified a moment ago.
     #[inline]
     pub fn read_unverified(source: &'a impl Source, position: u64) -> Option<Self> {
         let chunk = source.chunk(position);

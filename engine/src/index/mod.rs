@@ -142,6 +142,7 @@ impl Index {
         self.leaves[at.leaf as usize].row(at.slot as usize)
     }
 
+    #[inline]
     pub fn partition(&self, at: At) -> u16 {
         self.leaves[at.leaf as usize].partition
     }

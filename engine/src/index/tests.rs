@@ -8,6 +8,8 @@ enum Step {
     Insert { partition: u16, hash: u32 },
     Remove(prop::sample::Index),
     Set(prop::sample::Index, Column, u64),
+    Lead { partition: u16, leads: bool },
+    Clear { partition: u16 },
 }
 
 /// Hashes that collide, crowd one end of a leaf, or spread evenly.
@@ -25,9 +27,11 @@ fn steps(inserts: u32, removals: u32) -> impl Strategy<Value = Vec<Step>> {
     let column = prop::sample::select(&Column::ALL[..]);
     let number = prop_oneof![0..1000_u64, Just(UNSET)];
     let step = prop_oneof![
-        inserts => (0..2_u16, hash()).prop_map(|(partition, hash)| Step::Insert { partition, hash }),
-        removals => any::<prop::sample::Index>().prop_map(Step::Remove),
-        4 => (any::<prop::sample::Index>(), column, number).prop_map(|(a, b, c)| Step::Set(a, b, c)),
+        10 * inserts => (0..2_u16, hash()).prop_map(|(partition, hash)| Step::Insert { partition, hash }),
+        10 * removals => any::<prop::sample::Index>().prop_map(Step::Remove),
+        40 => (any::<prop::sample::Index>(), column, number).prop_map(|(a, b, c)| Step::Set(a, b, c)),
+        4 => (0..2_u16, any::<bool>()).prop_map(|(partition, leads)| Step::Lead { partition, leads }),
+        1 => (0..8_u16).prop_map(|partition| Step::Clear { partition }),
     ];
     prop::collection::vec(step, 0..900)
 }
@@ -62,6 +66,8 @@ proptest! {
         shrinking in steps(1, 6),
     ) {
         let mut index = Index::default();
+        index.lead_none();
+        let mut led = [false; 2];
         let mut list: Vec<(u16, Row)> = Vec::new();
         let find = |index: &Index, (partition, row): (u16, Row)| {
             index.pointing_to(partition, row.hash, row.place.position(0)).unwrap()
@@ -72,6 +78,14 @@ proptest! {
                     let place = Place::new(position, 30);
                     index.insert(partition, hash, place);
                     list.push((partition, Row::new(hash, place)));
+                }
+                Step::Lead { partition, leads } => {
+                    index.set_leading(partition, leads);
+                    led[usize::from(partition)] = leads;
+                }
+                Step::Clear { partition } => {
+                    index.clear_partition(partition);
+                    list.retain(|entry| entry.0 != partition);
                 }
                 _ if list.is_empty() => {}
                 Step::Remove(which) => {
@@ -84,8 +98,11 @@ proptest! {
                     *number_in(&mut entry.1, column) = number;
                 }
             }
+            let mut led_rows = list.clone();
+            led_rows.retain(|entry| led[usize::from(entry.0)]);
+            prop_assert_eq!(index.led().len, led_rows.len() as u64);
             for column in Column::ALL {
-                let least = list.iter_mut().map(|(_, row)| *number_in(row, column)).min();
+                let least = led_rows.iter_mut().map(|(_, row)| *number_in(row, column)).min();
                 let found = index.least(column).map(|at| index.get(at, column));
                 prop_assert_eq!(found, least.filter(|&number| number != UNSET));
             }
@@ -96,6 +113,13 @@ proptest! {
                 list.sort_by_key(|(_, row)| row.place.0);
                 prop_assert_eq!(&walked, &list);
                 prop_assert_eq!(index.bytes(), 30 * index.len());
+                prop_assert_eq!(index.led().bytes, 30 * index.led().len);
+                for (partition, half) in [0, 1].into_iter().zip(HashRange::ALL.halves()) {
+                    let rows = list.iter().filter(|entry| entry.0 == partition);
+                    prop_assert_eq!(index.len_within(Some(partition)), rows.clone().count() as u64);
+                    let within = rows.filter(|(_, row)| half.contains(row.hash));
+                    prop_assert_eq!(index.places_within(partition, half).len(), within.count());
+                }
             }
         }
     }

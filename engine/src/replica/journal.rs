@@ -104,7 +104,12 @@ impl Store {
     }
 
     pub(crate) fn note_put(&mut self, home: Home, old: Option<Place>, place: Place, revision: u64) {
-        self.recount(home, old, Some(place));
+        // The lookup has just verified the one record, and the other is still in memory.
+        let stamped = |place: Place| {
+            let record = Record::read_unverified(&self.log, place.position(self.log.start()));
+            (Stamp::of(home.hash, record.as_ref()), place)
+        };
+        self.recount_stamped(home, old.map(stamped), Some(stamped(place)));
         let hash = home.hash;
         self.note(
             home.map,
@@ -136,17 +141,29 @@ impl Store {
         old: Option<Place>,
         new: Option<Place>,
     ) -> Option<Stamp> {
-        let digests = self.maps[usize::from(home.map)].digests.as_mut()?;
         let stamped = |place| (Stamp::read(&self.log, home.hash, place), place);
-        let old = old.map(stamped);
+        let (old, new) = (old.map(stamped), new.map(stamped));
+        self.recount_stamped(home, old, new);
+        old.map(|(stamp, _)| stamp)
+    }
+
+    #[inline]
+    fn recount_stamped(
+        &mut self,
+        home: Home,
+        old: Option<(Stamp, Place)>,
+        new: Option<(Stamp, Place)>,
+    ) {
+        let Some(digests) = &mut self.maps[usize::from(home.map)].digests else {
+            return;
+        };
         if old.is_some_and(|(stamp, place)| !digests.subtract(home.partition, stamp, place)) {
             let range = digests.range_of(home.hash);
             self.read_range(home.map, home.partition, range);
             self.replica.damaged.insert(home.partition);
-        } else if let Some((stamp, place)) = new.map(stamped) {
+        } else if let Some((stamp, place)) = new {
             digests.add(home.partition, stamp, place);
         }
-        old.map(|(stamp, _)| stamp)
     }
 
     #[inline]

@@ -3,15 +3,17 @@
 mod naive;
 mod stories;
 mod subject;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::time::Duration;
 
 use larder_engine::{Error, Eviction, Expiry, Lifetime, MapSettings, Revision, Timestamp};
 use naive::Naive;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use proptest::{collection, option, sample};
 use subject::Subject;
+use support::config;
 
 #[derive(Debug, Clone)]
 enum Op {
@@ -154,21 +156,6 @@ impl Pair {
                 self.naive.put(key, &value, life.from(now), revision, now);
             }
         }
-    }
-}
-
-/// The same cases every time, unless `PROPTEST_RNG_SEED` names others.
-fn config(cases: u32) -> ProptestConfig {
-    let config = ProptestConfig::default();
-    let rng_seed = match config.rng_seed {
-        RngSeed::Random => RngSeed::Fixed(1),
-        chosen => chosen,
-    };
-    ProptestConfig {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        ..config
     }
 }
 

@@ -1,14 +1,14 @@
 //! One map of a real store, in memory.
 
-use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
-use larder_engine::disk::{Disk, File, Medium, Memory};
+use larder_engine::disk::Disk;
 use larder_engine::{
     Cursor, Error, Expiry, Geometry, Lifetime, Map, MapSettings, Options, Result, Revision, Store,
     Timestamp,
 };
+
+use crate::support::Checkpointed;
 
 pub struct Subject {
     disk: Arc<dyn Disk>,
@@ -115,43 +115,5 @@ impl Subject {
                 other => return other,
             }
         }
-    }
-}
-
-/// Memory that passes for a real disk, so that the store writes checkpoints.
-#[derive(Default)]
-struct Checkpointed(Memory);
-
-impl Disk for Checkpointed {
-    fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    fn medium(&self) -> Medium {
-        Medium::CopyOnWrite
-    }
-
-    fn list(&self) -> io::Result<Vec<String>> {
-        self.0.list()
-    }
-
-    fn create(&self, name: &str, bytes: u64) -> io::Result<Arc<dyn File>> {
-        self.0.create(name, bytes)
-    }
-
-    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        self.0.open(name)
-    }
-
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.0.rename(from, to)
-    }
-
-    fn remove(&self, name: &str) -> io::Result<()> {
-        self.0.remove(name)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.0.sync()
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use larder_engine::{
-    Cursor, Error, Expiry, Intent, Lifetime, SMALL_VALUE_BYTES_MAX, Store, Timestamp, Value,
+    Cursor, Error, Expiry, Intent, Lifetime, Map, SMALL_VALUE_BYTES_MAX, Store, Timestamp, Value,
 };
 
 use super::Simulation;
@@ -31,7 +31,8 @@ impl Simulation {
         match self.random.below(200) {
             draw if self.setup.values == Values::Aligned && draw < 54 => self.put_any(&[name; 12]),
             0 => self.clear(name.0),
-            1..4 => self.scan_and_judge(name.0),
+            1 => self.clear_partition_of(name),
+            2..4 => self.scan_and_judge(name.0),
             4..24 => {
                 let names: Vec<_> = (0..self.random.below(8)).map(|_| self.any_name()).collect();
                 self.put_any(&names)
@@ -202,10 +203,22 @@ impl Simulation {
     }
 
     fn clear(&mut self, map: usize) -> Step {
-        self.process.store.clear(self.process.maps[map])?;
-        let names = self.names_in(map);
+        self.clear_names(self.process.maps[map], &self.names_in(map))
+    }
+
+    fn clear_partition_of(&mut self, name: Name) -> Step {
+        let map = self.process.maps[name.0];
+        let partition_of = |name| map.key(&key_of(name)).partition();
+        let mut names = self.names_in(name.0);
+        names.retain(|&other| partition_of(other) == partition_of(name));
+        self.tally.note("partition cleared");
+        self.clear_names(map.only(partition_of(name)), &names)
+    }
+
+    fn clear_names(&mut self, map: Map, names: &[Name]) -> Step {
+        self.process.store.clear(map)?;
         names.iter().for_each(|&name| self.model.remove(name));
-        hold_replies(&mut self.model, &mut self.process.store, &names);
+        hold_replies(&mut self.model, &mut self.process.store, names);
         Ok(())
     }
 

@@ -27,11 +27,7 @@ impl Simulation {
             1 => self.crash(),
             _ => {
                 let (file, bytes) = self.random.pick(&self.disk.files());
-                let harm = Harm::FlipBit {
-                    offset: self.random.within(0..bytes),
-                    bit: 0,
-                };
-                self.disk.harm(&file, &harm);
+                let harm = self.flip_bits(&file, bytes);
                 self.tally.note("damage while running");
                 let outcome = self.work_around_damage(&file);
                 return self.judge_damage(outcome, &file, &harm);
@@ -47,6 +43,18 @@ impl Simulation {
                 _ => self.work_around_damage(&file),
             });
         self.judge_damage(outcome, &file, &harm)
+    }
+
+    /// Most bytes are dead, so one flip seldom meets an entry. Returns the last.
+    fn flip_bits(&mut self, file: &str, bytes: u64) -> Harm {
+        loop {
+            let offset = self.random.within(0..bytes);
+            let harm = Harm::FlipBit { offset, bit: 0 };
+            self.disk.harm(file, &harm);
+            if self.random.one_in(16) {
+                return harm;
+            }
+        }
     }
 
     fn judge_damage(&mut self, outcome: Step, file: &str, harm: &Harm) -> Step {
@@ -77,6 +85,10 @@ impl Simulation {
     }
 
     fn read_around_damage(&mut self, file: &str) -> Step {
+        // Otherwise it is a lookup or compaction that meets the damage first.
+        if self.random.one_in(2) {
+            self.check_digests()?;
+        }
         for name in self.model.names() {
             let outcome = self.insist(|run| run.get(name));
             self.excuse(outcome, file)?;
@@ -85,7 +97,7 @@ impl Simulation {
             let outcome = self.insist(|run| run.scan_and_judge(map));
             self.excuse(outcome, file)?;
         }
-        Ok(())
+        self.check_digests()
     }
 
     fn excuse(&mut self, outcome: Step, file: &str) -> Step {

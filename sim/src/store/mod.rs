@@ -3,6 +3,7 @@
 mod background;
 mod calls;
 mod damage;
+mod digests;
 mod full_disk;
 mod model;
 mod process;
@@ -160,6 +161,7 @@ impl Simulation {
                 self.pass_time(millis);
                 if self.random.one_in(16) {
                     self.check_bounded()?;
+                    self.check_digests()?;
                     self.read_pinned()?;
                 }
             }
@@ -167,6 +169,7 @@ impl Simulation {
             draw if draw <= flush_weight + chore_weight => _ = self.advance_chore()?,
             _ => self.call()?,
         }
+        self.process.store.drain_changes(|_, _| ());
         let live_bytes = self.process.store.usage().live_bytes;
         self.peak_live_bytes = self.peak_live_bytes.max(live_bytes);
         Ok(())

@@ -31,6 +31,9 @@ pub enum Progress {
 
 impl Process {
     pub fn new(mut store: Store) -> Result<Self> {
+        for (_, partitions) in MAPS {
+            (0..partitions).for_each(|partition| store.set_leading(partition, true));
+        }
         let maps = MAPS
             .iter()
             .map(|&(name, partitions)| store.map(name, partitions));

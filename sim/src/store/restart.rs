@@ -81,7 +81,7 @@ impl Simulation {
         if self.model.recover(&found)? {
             self.tally.note("unsynced batch lost");
         }
-        Ok(())
+        self.check_digests()
     }
 
     pub(super) fn start(&mut self) -> Result<(), Error> {

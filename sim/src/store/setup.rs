@@ -57,6 +57,7 @@ impl Setup {
                 maps: [(MAPS[LIMITED].0.into(), limited)].into(),
                 geometry: Geometry::new(segment_bytes, block_bytes).expect("the sizes fit"),
                 seed: Some(random.number()),
+                replicated: random.one_in(3),
                 ..Options::default()
             },
             keys_per_map: random.pick(&[3, 12, 40, 150]),

@@ -21,6 +21,8 @@ pub enum Invariant {
     Recovers,
     /// Damage gives the right answer, or an error that names the file.
     DamageNeverServed,
+    /// A replicated store's digests are the sums of its rows, or it reports damage.
+    Digests,
     /// The files stay within twice the live records, plus a constant.
     Bounded,
     /// Background work ends, refused calls succeed later, and a full disk serves reads and deletes.

@@ -16,7 +16,7 @@ pub struct Pantry {
     pub store: Store,
     pub jars: Map,
     pub now: Timestamp,
-    durability: Durability,
+    options: Options,
 }
 
 impl Pantry {
@@ -25,39 +25,46 @@ impl Pantry {
     }
 
     pub fn with(durability: Durability) -> Self {
-        let mut pantry = Self::open_as(&SimDisk::new(0, 64), durability).unwrap();
+        Self::fresh(Options {
+            durability,
+            ..options()
+        })
+    }
+
+    pub fn replicated() -> Self {
+        Self::fresh(Options {
+            replicated: true,
+            ..options()
+        })
+    }
+
+    fn fresh(options: Options) -> Self {
+        let mut pantry = Self::open_as(&SimDisk::new(0, 64), options).unwrap();
         pantry.rest();
         pantry
     }
 
     pub fn open(disk: &SimDisk) -> Result<Self> {
-        Self::open_as(disk, Durability::Sync)
+        Self::open_as(disk, options())
     }
 
     /// The clock starts from zero, so nothing that comes back is hidden by having expired.
-    fn open_as(disk: &SimDisk, durability: Durability) -> Result<Self> {
-        let geometry = Geometry::new(SEGMENT_BYTES as u64, 64).unwrap();
-        let options = Options {
-            durability,
-            geometry,
-            seed: Some(7),
-            ..Options::default()
-        };
+    fn open_as(disk: &SimDisk, options: Options) -> Result<Self> {
         let now = Timestamp(0);
-        let mut store = Store::open(disk.mount(), options, now)?;
+        let mut store = Store::open(disk.mount(), options.clone(), now)?;
         let jars = store.map("jars", 1)?;
         Ok(Self {
             disk: disk.clone(),
             store,
             jars,
             now,
-            durability,
+            options,
         })
     }
 
     pub fn restart(&self) -> Result<Self> {
         self.disk.kill();
-        Self::open_as(&self.disk, self.durability)
+        Self::open_as(&self.disk, self.options.clone())
     }
 
     /// What a power cut at this moment might leave. The pantry itself goes on.
@@ -138,7 +145,10 @@ impl Pantry {
         self.store.close(self.now).unwrap();
     }
 
-    fn insist<T>(&mut self, mut call: impl FnMut(&mut Store, Timestamp) -> Result<T>) -> Result<T> {
+    pub fn insist<T>(
+        &mut self,
+        mut call: impl FnMut(&mut Store, Timestamp) -> Result<T>,
+    ) -> Result<T> {
         loop {
             match call(&mut self.store, self.now) {
                 Err(Error::Busy) => {}
@@ -148,6 +158,14 @@ impl Pantry {
             self.store.do_chore(self.now)?;
             self.store.flush()?;
         }
+    }
+}
+
+fn options() -> Options {
+    Options {
+        geometry: Geometry::new(SEGMENT_BYTES as u64, 64).unwrap(),
+        seed: Some(7),
+        ..Options::default()
     }
 }
 

@@ -41,15 +41,6 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A long value that was built as a small one, in the form that the log needs.
-    #[inline]
-    pub(crate) fn enlarged(&self) -> Option<Value<'_>> {
-        match self {
-            Self::Small(bytes) if bytes.len() > SMALL_VALUE_BYTES_MAX => Some(bytes[..].into()),
-            _ => None,
-        }
-    }
-
     /// The same value, no longer borrowed.
     pub fn into_owned(self) -> Value<'static> {
         match self {

@@ -200,7 +200,7 @@ impl<'a> Record<'a> {
     }
 
     /// Only for a record that has not yet left memory, or was verified a moment ago.
-    #[inline]
+    #[inline(always)]
     pub fn read_unverified(source: &'a impl Source, position: u64) -> Option<Self> {
         let chunk = source.chunk(position);
         // Or the rest would be asked for only once the header had come and given its length.

@@ -355,7 +355,6 @@ impl Index {
         }
     }
 
-    #[inline]
     fn note_floor(&mut self, leaf: usize, column: Column) {
         let floor = match &self.leaves[leaf] {
             leaf if self.leads(leaf.partition) => leaf.floor(column),

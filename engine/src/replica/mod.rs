@@ -69,6 +69,7 @@ impl Home {
 }
 
 impl From<&Key<'_>> for Home {
+    #[inline]
     fn from(key: &Key) -> Self {
         Self {
             map: key.map,

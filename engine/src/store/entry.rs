@@ -1,6 +1,7 @@
 //! Reading and writing one key, with one lookup.
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 
 use super::{Intent, Store};
 use crate::error::{Damage, Error, Result};
@@ -9,7 +10,7 @@ use crate::format::record::{Body, Draft, KEY_BYTES_MAX, Kind, Record, Source, VA
 use crate::index::{At, Column, Place, UNSET};
 use crate::log::{Log, Segments};
 use crate::map::{CATALOGUE, Key, Lookup, Map};
-use crate::value::{LargeValue, Value};
+use crate::value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};
 
 /// Above one, so that removals keep up with the writes that will need them.
 const EXPIRIES_PER_WRITE: usize = 2;
@@ -29,9 +30,9 @@ pub struct Found {
     /// The length of its value.
     pub value_bytes: usize,
     at: At,
-    position: u64,
     value_position: u64,
-    large_checksum: Option<u32>,
+    /// The checksum of a large value, and how far into its record it starts.
+    large: Option<(u32, NonZeroU32)>,
 }
 
 impl Found {
@@ -42,9 +43,10 @@ impl Found {
             expiry: record.expiry(),
             value_bytes: record.header.value_bytes as usize,
             at,
-            position: record.position,
             value_position: record.position + record.header.value_offset() as u64,
-            large_checksum: record.large_checksum(),
+            large: record
+                .large_checksum()
+                .zip(NonZeroU32::new(record.head.len() as u32)),
         }
     }
 
@@ -56,12 +58,12 @@ impl Found {
     /// A small value was verified with its key, a moment ago.
     #[inline]
     pub(crate) fn value_in<'a>(&self, log: &'a Log) -> Value<'a> {
-        if let Some(checksum) = self.large_checksum {
+        if let Some((checksum, offset)) = self.large {
             let span = log.pin(self.value_position..self.end());
             return Value::Large(LargeValue {
                 span,
                 checksum,
-                record_position: self.position,
+                record_position: self.value_position - u64::from(offset.get()),
             });
         }
         Value::Small(
@@ -169,8 +171,15 @@ impl Store {
         value: &Value,
         now: Timestamp,
     ) -> At {
-        let enlarged = value.enlarged();
-        let (body, large) = match enlarged.as_ref().unwrap_or(value) {
+        let checksummed;
+        let value = match value {
+            Value::Small(bytes) if bytes.len() > SMALL_VALUE_BYTES_MAX => {
+                checksummed = Value::from(&bytes[..]);
+                &checksummed
+            }
+            other => other,
+        };
+        let (body, large) = match value {
             Value::Small(bytes) => (Body::Small(bytes), None),
             Value::Large(large) => (
                 Body::Large {

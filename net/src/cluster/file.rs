@@ -11,8 +11,8 @@ use bytes::{Buf, BufMut};
 use larder_engine::disk::{Disk, File, Mapping};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::ClusterError;
 use super::state::State;
+use super::{Charter, ClusterError};
 
 const FILE_NAME: &str = "cluster";
 const DRAFT_NAME: &str = "cluster.draft";
@@ -68,6 +68,15 @@ pub fn check(disk: &Arc<dyn Disk>) -> Result<FileHealth> {
         found if found.spare_is_readable => Ok(FileHealth::Sound),
         _ => Ok(FileHealth::OneCopyDamaged),
     }
+}
+
+/// The charter on the disk, if its cluster has been founded. Changes nothing.
+pub fn remembered_charter(disk: &Arc<dyn Disk>) -> Result<Option<Charter>> {
+    if !exists(disk)? {
+        return Ok(None);
+    }
+    let file = named(disk, "open", disk.open(FILE_NAME))?;
+    Ok(read(disk, &named(disk, "map", file.map())?)?.state.charter)
 }
 
 pub fn exists(disk: &Arc<dyn Disk>) -> Result<bool> {

@@ -37,7 +37,7 @@ use tokio_util::sync::DropGuard;
 pub use charter::{BACKUPS_MAX, Charter, Founder, MEMBERS_MAX};
 pub use contacts::Contacts;
 pub use error::ClusterError;
-pub use file::{FileHealth, check};
+pub use file::{FileHealth, check, remembered_charter};
 pub use link::{Link, LinkNumber, LinkReader, LinkWriter, Purpose};
 pub use status::{MemberStatus, Status};
 pub use table::{Command, Edit, Epoch, Incarnation, Loss, MemberId, Partition, Seat, Table};

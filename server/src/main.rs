@@ -3,8 +3,11 @@
 mod admin;
 mod client;
 mod offline;
+mod port;
 mod serve;
 mod settings;
+mod start;
+mod status;
 mod text;
 
 use std::io::ErrorKind;
@@ -29,6 +32,10 @@ enum Command {
     ///
     /// A flag beats its LARDER_* variable, which beats the settings file.
     Serve(Box<settings::Flags>),
+    /// Show a member's state, and what it knows of its cluster
+    ///
+    /// Exits with 0 if the member is ready and every copy is in sync, and with 1 if not.
+    Status(status::Command),
     #[command(flatten)]
     Client(client::Command),
     /// Verify a data directory that no member is using
@@ -63,6 +70,7 @@ fn run() -> anyhow::Result<bool> {
     let parser = Cli::command().mut_subcommand("serve", settings::with_variables);
     match Cli::from_arg_matches(&parser.clone().get_matches())?.command {
         Command::Serve(flags) => serve::serve(Settings::gather(parser, &flags)?).map(|()| true),
+        Command::Status(command) => command.run(),
         Command::Client(command) => command.run(),
         Command::Check { dir } => offline::check(&dir),
         Command::Salvage { dir, new_dir } => offline::salvage(&dir, &new_dir),

@@ -4,36 +4,62 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use larder_engine::disk::Directory;
+use anyhow::{Result, anyhow, bail};
+use larder_engine::disk::{Directory, Disk};
 use larder_engine::{Error, Inspection, Start};
+use larder_net::cluster::{self, Cluster, ClusterError, FileHealth};
 
 use crate::text::escape;
 
 /// Says whether the directory is sound.
 pub fn check(dir: &Path) -> Result<bool> {
-    let inspection =
-        Directory::read_only(dir).and_then(|disk| larder_engine::check(Arc::new(disk)));
-    let (inspection, mut out) = (inspection.map_err(explain)?, io::stdout().lock());
+    let disk: Arc<dyn Disk> = Arc::new(Directory::read_only(dir).map_err(explain)?);
+    let inspection = larder_engine::check(disk.clone()).map_err(explain)?;
+    let mut out = io::stdout().lock();
     report(&mut out, &inspection)?;
+
     let dir = dir.display();
-    if inspection.is_sound() {
-        writeln!(out, "{dir} is sound.")?;
-    } else {
-        writeln!(
-            out,
-            "{dir} is damaged. Restore a copy, or keep what is readable with `larder salvage {dir} NEW_DIR`."
-        )?;
+    let salvage = format!("keep what is readable with `larder salvage {dir} NEW_DIR`");
+    let remedy = match (cluster::check(&disk), inspection.is_sound()) {
+        (Ok(FileHealth::Absent), true) => None,
+        (Ok(FileHealth::Absent), false) => Some(format!("Restore a copy, or {salvage}")),
+        (Ok(FileHealth::Sound), true) => {
+            writeln!(out, "cluster: the file is readable")?;
+            None
+        }
+        (Ok(health), _) => {
+            if health == FileHealth::OneCopyDamaged {
+                writeln!(out, "damage: one of the two copies in {dir}/cluster")?;
+            }
+            Some("Start the member, and it mends itself from the other copies".into())
+        }
+        (Err(error @ (ClusterError::Damaged { .. } | ClusterError::Behind { .. })), _) => {
+            writeln!(out, "damage: {error}")?;
+            Some(format!("If the cluster is lost too, {salvage}"))
+        }
+        (Err(error), _) => bail!("{error}"),
+    };
+    match &remedy {
+        None => writeln!(out, "{dir} is sound.")?,
+        Some(remedy) => writeln!(out, "{dir} is damaged. {remedy}.")?,
     }
-    Ok(inspection.is_sound())
+    Ok(remedy.is_none())
 }
 
 pub fn salvage(dir: &Path, new_dir: &Path) -> Result<bool> {
-    let inspection = Directory::read_only(dir).and_then(|from| {
-        larder_engine::salvage(Arc::new(from), Arc::new(Directory::open(new_dir)?))
-    });
+    let from: Arc<dyn Disk> = Arc::new(Directory::read_only(dir).map_err(explain)?);
+    let is_in_cluster = Cluster::is_remembered(&from)?;
+    let inspection =
+        Directory::open(new_dir).and_then(|into| larder_engine::salvage(from, Arc::new(into)));
     let (inspection, mut out) = (inspection.map_err(explain)?, io::stdout().lock());
     report(&mut out, &inspection)?;
+    if is_in_cluster {
+        writeln!(
+            out,
+            "The new directory is a lone member's, and cannot join the cluster. It has only the \
+             partitions that this member held, as they were when it was last in sync."
+        )?;
+    }
     writeln!(
         out,
         "Serve what was kept with `larder serve --data {}`.",

@@ -25,6 +25,15 @@ pub fn escape(bytes: &[u8]) -> String {
     text
 }
 
+/// JSON escapes the control characters below a space, and leaves those above `~` alone.
+pub fn escape_json(json: &str) -> String {
+    let spelled = json.chars().map(|letter| match letter {
+        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(letter)),
+        _ => letter.into(),
+    });
+    spelled.collect()
+}
+
 pub fn unescape(mut text: &[u8]) -> Result<Vec<u8>> {
     let hex = |digit: &u8| char::from(*digit).to_digit(16);
     let mut bytes = Vec::new();

@@ -135,14 +135,14 @@ impl Address {
             .map_or_else(|| Door::Nifi(Cache::Map).default_port(self.port_offset), Ok)?;
         let address = SocketAddr::new(self.host, port);
         let mut client = Client::connect(address).map_err(|error| {
-            let remedy = "start one with `larder serve`, or give --host and --nifi-port";
+            let remedy = "start one with `larder serve`, ask `larder status` why it waits, or give --host and --nifi-port";
             anyhow!("no member answers at {address}: {error}; {remedy}")
         })?;
         call(&mut client).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => anyhow!("the member at {address} did not answer in time; see its log"),
             _ => anyhow!(
                 "the member at {address} hung up, as it does when a value is too large, the disk is \
-                 full or an entry is damaged; its log says which"
+                 full, an entry is damaged or it is cut off from its cluster; its log says which"
             ),
         })
     }

@@ -1,7 +1,9 @@
 //! A member's settings: a flag beats its `LARDER_*` variable, which beats the file.
 
+mod cluster;
 mod file;
 mod flags;
+pub mod members;
 pub mod values;
 
 use std::collections::BTreeSet;
@@ -16,6 +18,7 @@ use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
 
+use self::cluster::ClusterSettings;
 use self::file::File;
 pub use self::flags::Flags;
 use self::flags::PortFlags;
@@ -27,8 +30,9 @@ pub struct Settings {
     pub store: Options,
     pub value_bytes_max: usize,
     pub redis: RedisOptions,
-    /// The ports that are on.
+    /// The ports that are on, apart from the peer port.
     pub addresses: Vec<(Door, SocketAddr)>,
+    pub cluster: ClusterSettings,
     pub threads: usize,
     pub log_level: LevelFilter,
 }
@@ -39,6 +43,7 @@ pub enum Door {
     Nifi(Cache),
     Redis,
     Admin,
+    Peer,
 }
 
 impl Door {
@@ -48,6 +53,7 @@ impl Door {
             Self::Nifi(cache) => cache.name(),
             Self::Redis => "redis",
             Self::Admin => "admin",
+            Self::Peer => "peer",
         }
     }
 
@@ -57,6 +63,7 @@ impl Door {
             Self::Nifi(Cache::Set) => 4657,
             Self::Redis => 6379,
             Self::Admin => 8557,
+            Self::Peer => members::PEER_PORT,
         };
         let port = base.checked_add(offset);
         port.with_context(|| {
@@ -97,6 +104,7 @@ impl Settings {
         };
         check_map_names(&file, &redis)?;
         Ok(Self {
+            cluster: ClusterSettings::new(flags.cluster, flags.ports.port_offset, data.is_none())?,
             data,
             store: Options {
                 durability: flags.durability,
@@ -156,14 +164,19 @@ fn addresses(flags: &PortFlags) -> Result<Vec<(Door, SocketAddr)>> {
             Some(Port::Number(number)) => number,
             None => door.default_port(flags.port_offset)?,
         };
-        if let Some((other, _)) = addresses
-            .iter()
-            .find(|(_, taken)| port != 0 && taken.port() == port)
-        {
-            let (one, other) = (door.name(), other.name());
-            bail!("--{other}-port and --{one}-port are both {port}; change one, or set it to off");
-        }
+        check_unused(&addresses, door, port)?;
         addresses.push((door, SocketAddr::new(flags.bind, port)));
     }
     Ok(addresses)
+}
+
+fn check_unused(addresses: &[(Door, SocketAddr)], door: Door, port: u16) -> Result<()> {
+    if let Some((other, _)) = addresses
+        .iter()
+        .find(|(_, taken)| port != 0 && taken.port() == port)
+    {
+        let (one, other) = (door.name(), other.name());
+        bail!("--{other}-port and --{one}-port are both {port}; change one, or set it to off");
+    }
+    Ok(())
 }

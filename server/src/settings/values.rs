@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use larder_engine::{Durability, Eviction, VALUE_BYTES_MAX};
+use larder_net::cluster::BACKUPS_MAX;
 use larder_net::redis::DATABASES;
 use tracing::level_filters::LevelFilter;
 
-type Parsed<T> = Result<T, String>;
+pub type Parsed<T> = Result<T, String>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Port {
@@ -77,6 +78,15 @@ pub fn threads(text: &str) -> Parsed<usize> {
         .ok()
         .filter(|threads| (1..=1024).contains(threads));
     threads.ok_or("give a number from 1 to 1024".into())
+}
+
+pub fn backups(text: &str) -> Parsed<u8> {
+    let backups = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&backups| backups <= BACKUPS_MAX);
+    backups.ok_or(format!("give a number from 0 to {BACKUPS_MAX}"))
 }
 
 pub fn offset(text: &str) -> Parsed<u16> {

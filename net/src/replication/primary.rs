@@ -200,6 +200,7 @@ impl Replication {
             if latest > context.store.latest(partition) && lead.defer_to(member) {
                 lead.detach(|copy| copy.member == member, &self.streams, context.now);
                 lead.rest_until = context.now + REST_AFTER_REFUSAL;
+                self.has_news = true;
                 return Ok(());
             }
         }

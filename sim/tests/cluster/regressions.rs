@@ -1,4 +1,4 @@
-//! Bugs that a member has had, as scripts.
+//! Bugs that members have had, as scripts.
 
 use std::time::Duration;
 
@@ -6,7 +6,9 @@ use larder_engine::{Geometry, Lifetime, Options, Store, Timestamp};
 use larder_net::op::{Action, Condition, Op, Outcomes};
 use larder_net::{Member, MemberOptions, Placement};
 use larder_sim::SimDisk;
+use larder_sim::cluster::{Answer, Setup, Workload, millis, now, script};
 use madsim::runtime::Runtime;
+use tokio::time::sleep;
 
 /// Counting removed every expired key inside the transaction, where nothing checks for room. The
 /// batch outgrew the disk and could not be flushed, and without a flush no room could be made.
@@ -53,7 +55,7 @@ async fn count_as_a_full_disk_expires() {
         }
     }
 
-    tokio::time::sleep(Duration::from_millis(ends.0 - Timestamp::now().0)).await;
+    sleep(Duration::from_millis(ends.0 - Timestamp::now().0)).await;
     let delete = Op::Key(map.key(b"jam"), Action::delete());
     member
         .execute(
@@ -63,4 +65,50 @@ async fn count_as_a_full_disk_expires() {
         .await;
     member.until_safe(outcomes.observed).await.unwrap();
     assert_eq!(outcomes.list[2].number().unwrap(), 0);
+}
+
+/// The end that answers calls only ever reads, so it never found out that its link was half open.
+#[test]
+fn a_member_closes_the_links_of_a_peer_that_lost_power() {
+    script(0, Setup::default(), async |world| {
+        world.start_all();
+        world.settle().await;
+        world.cut_power(0);
+        world.heal();
+        world.verify().await;
+    });
+}
+
+/// The handover was decided, but nothing woke the task that proposes it.
+#[test]
+fn a_primary_that_defers_to_a_later_copy_hands_over_in_a_quiet_cluster() {
+    let setup = Setup {
+        partitions: 1,
+        ..Setup::default()
+    };
+    script(0, setup, async |world| {
+        world.start_all();
+        world.settle().await;
+        let (jam, mut client) = (world.key_in(0, "jam"), world.client(0));
+        world.cut_one_way(0, 1);
+        client.patience = millis(100);
+        assert_eq!(client.set(&jam, "plum").await, Answer::Unknown);
+        world.cut_power(0);
+        assert_eq!(world.client(1).get(&jam).await, Answer::value("plum"));
+        assert!(world.count("deferred to a later copy") > 0);
+    });
+}
+
+/// It held its peers' calls, and waited for those as for any reply that it owed.
+#[test]
+fn a_member_stops_at_once_while_its_peers_keep_calling() {
+    script(0, Setup::default(), async |world| {
+        world.start_all();
+        world.settle().await;
+        Workload::start(&world, false).rush(millis(300));
+        sleep(millis(100)).await;
+        let began = now();
+        world.stop(0).await;
+        assert!(now() - began < millis(500));
+    });
 }

@@ -41,7 +41,11 @@ impl Member {
     pub(super) async fn answer_calls(&self, link: Link) -> Result<Infallible, Breach> {
         let (caller, number) = (link.peer, link.number);
         self.forget_watches(caller, number)?;
-        let ended = self.take_calls(link).await;
+        let ended = tokio::select! {
+            biased;
+            ended = self.take_calls(link) => ended,
+            () = self.until_replaced(caller, number) => Err(Breach::Replaced),
+        };
         self.forget_watches(caller, number).and(ended)
     }
 
@@ -55,7 +59,9 @@ impl Member {
                 break;
             }
             let partition = call.ticket.partition;
-            if held_since.get_or_insert_with(Instant::now).elapsed() > HOLD_MAX
+            // A stop waits for the calls that are held, and their callers would only bring more.
+            if !self.is_serving()
+                || held_since.get_or_insert_with(Instant::now).elapsed() > HOLD_MAX
                 || !self.with_replication(|it| it.may_lead(partition, call.epoch))
             {
                 return Try::NotServed;
@@ -177,6 +183,20 @@ impl Member {
                 Err(refusal) => Outcome::Refused(refusal.into()),
             };
         }
+    }
+
+    /// A caller that loses power never closes its link, and nothing is sent on it unasked.
+    async fn until_replaced(&self, caller: MemberId, link: LinkNumber) {
+        while self.note_link(caller, link) {
+            self.peers().rerouted.notified().await;
+        }
+    }
+
+    /// Says whether it is the caller's latest.
+    fn note_link(&self, caller: MemberId, link: LinkNumber) -> bool {
+        let state = &mut *self.0.state.lock();
+        let shared = state.shared.as_mut().expect("the member is in a cluster");
+        shared.receipts.note_link(caller, link)
     }
 
     /// Watches end with the link that brought them. Fails if the caller has made a later link.

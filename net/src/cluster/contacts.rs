@@ -138,3 +138,69 @@ impl Contacts {
         contact.filter(|it| self.now - it.heard_at < SILENCE)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PEER: MemberId = MemberId(1);
+
+    fn well() -> Report {
+        Report {
+            well: true,
+            hears: 0b111,
+            ..Report::default()
+        }
+    }
+
+    fn pass(contacts: &mut Contacts, heartbeats: u32, report: Option<Report>) {
+        for _ in 0..heartbeats {
+            contacts.advance(contacts.clock + HEARTBEAT_INTERVAL, well());
+            report.into_iter().for_each(|it| contacts.hear(PEER, it));
+        }
+    }
+
+    fn acquainted() -> Contacts {
+        let mut contacts = Contacts::new(MemberId(0), 3, Duration::from_secs(9));
+        pass(&mut contacts, 11, Some(well()));
+        contacts
+    }
+
+    #[test]
+    fn a_peer_falls_silent_and_then_the_member_is_cut_off() {
+        let mut contacts = acquainted();
+        pass(&mut contacts, 7, None);
+        assert_eq!(
+            [0, 1, 2, 3].map(|it| contacts.reach(MemberId(it))),
+            [2, 3, 0, 0]
+        );
+        pass(&mut contacts, 1, None);
+        assert!(!contacts.hears(PEER) && contacts.hears(MemberId(0)));
+        pass(&mut contacts, 16, None);
+        assert!(!contacts.is_cut_off());
+        pass(&mut contacts, 1, None);
+        assert!(contacts.is_cut_off());
+    }
+
+    #[test]
+    fn a_members_own_pause_silences_nobody() {
+        let mut contacts = acquainted();
+        contacts.advance(Duration::from_secs(3600), well());
+        pass(&mut contacts, 5, None);
+        assert!(contacts.is_fit(PEER) && !contacts.is_cut_off());
+    }
+
+    #[test]
+    fn a_silence_or_a_restart_makes_a_peer_unfit_for_a_second() {
+        let mut restarted = well();
+        restarted.mark.incarnation.0 += 1;
+        for (silent_heartbeats, report) in [(8, well()), (0, restarted)] {
+            let mut contacts = acquainted();
+            pass(&mut contacts, silent_heartbeats, None);
+            pass(&mut contacts, 10, Some(report));
+            assert!(!contacts.is_fit(PEER));
+            pass(&mut contacts, 1, Some(report));
+            assert!(contacts.is_fit(PEER));
+        }
+    }
+}

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::hello::greet_member;
 use super::message::Welcome;
-use super::proposal::propose;
+use super::proposal::{PATIENTLY, propose};
 use super::raft::Raft;
 use super::shared::Shared;
 use super::state::Mark;
@@ -36,7 +36,7 @@ pub async fn enter(shared: &Arc<Shared>, loss: Loss) -> Result<(), ClusterError>
             continue;
         }
         let seat = seat.clone();
-        if !propose(shared, Command::Start { member, seat, loss }).await {
+        if !propose(shared, Command::Start { member, seat, loss }, PATIENTLY).await {
             shared.wait_for_leader();
         }
     }
@@ -56,11 +56,14 @@ pub async fn refuse_old_directory(shared: &Shared) -> Result<(), ClusterError> {
     };
     let remembered = founded.lines.iter().filter_map(|it| *it.remembered.lock());
     let furthest = remembered.fold(seated, Mark::max);
-    let own = shared.ledger.state().mark;
+    let (own, is_known_old) = {
+        let state = shared.ledger.state();
+        (state.mark, state.behind)
+    };
     let is_outrun = shared.raft.initialized()
         && seat.incarnation == own.incarnation
         && seat.life != shared.life;
-    if furthest <= own && !is_outrun || planted!(TrustOldDirectory) {
+    if furthest <= own && !is_outrun && !is_known_old || planted!(TrustOldDirectory) {
         return Ok(());
     }
     tracing::debug!(?own, ?furthest, "found the directory to be an old copy");
@@ -107,7 +110,7 @@ async fn be_vouched_for(shared: &Shared) -> Result<(), ClusterError> {
 /// away it stays in them, so that putting its data back is still a remedy.
 async fn others_can_refill(shared: &Arc<Shared>) -> Result<bool, ClusterError> {
     // An empty command brings the table up to date.
-    if !propose(shared, Command::Edit(Vec::new())).await {
+    if !propose(shared, Command::Edit(Vec::new()), PATIENTLY).await {
         shared.wait_for_leader();
         return Ok(false);
     }

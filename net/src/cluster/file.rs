@@ -119,8 +119,17 @@ impl ClusterFile {
             tracing::warn!(path = %path_of(&disk).display(), "mending a copy in the cluster file");
         }
         let slot_bytes = found.state.slot_bytes();
-        if mapping.len() != 2 * slot_bytes {
-            return Ok((Self::create(disk, &found.state)?, found.state));
+        let is_whole = mapping.len() == 2 * slot_bytes;
+        if !(is_whole && found.spare_is_readable) {
+            // New blocks if there is room for them, since the old ones may be failing.
+            match Self::create(disk.clone(), &found.state) {
+                Err(ClusterError::Disk {
+                    action: "create",
+                    error,
+                    ..
+                }) if is_whole && error.kind() == ErrorKind::StorageFull => {}
+                created => return Ok((created?, found.state)),
+            }
         }
         let opened = Self {
             disk,
@@ -217,4 +226,97 @@ fn named<T>(disk: &Arc<dyn Disk>, action: &'static str, result: io::Result<T>) -
         path: path_of(disk),
         error: error.into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use larder_engine::disk::Memory;
+
+    use super::*;
+    use crate::cluster::charter::{ADDRESS_BYTES_MAX, Terms};
+    use crate::cluster::state::{Entry, EntryId, log_bytes_max};
+    use crate::cluster::{BACKUPS_MAX, Charter, Epoch, MEMBERS_MAX};
+
+    fn founded(members: usize, partitions: u16, address_bytes: usize) -> State {
+        let address = |number| format!("{number:0>width$}:1", width = address_bytes - 2);
+        let addresses: Vec<_> = (0..members).map(address).collect();
+        let terms = Terms::new(&addresses, partitions, BACKUPS_MAX).unwrap();
+        let uids: Vec<_> = (0..members).map(|it| u128::MAX - it as u128).collect();
+        let charter = Charter::new(&terms, &uids);
+        let mut state = State {
+            uid: uids[0],
+            ..State::default()
+        };
+        state.applied.table = charter.first_table().into();
+        state.charter = Some(charter);
+        state
+    }
+
+    fn created(state: &State) -> (Arc<dyn Disk>, ClusterFile) {
+        let disk: Arc<dyn Disk> = Arc::new(Memory::default());
+        (disk.clone(), ClusterFile::create(disk, state).unwrap())
+    }
+
+    #[test]
+    fn no_flipped_byte_takes_back_a_save() {
+        let mut state = founded(3, 2, 4);
+        let (disk, mut file) = created(&state);
+        state.mark.promises = 1;
+        file.save(&state).unwrap();
+        let bytes = file.file.map().unwrap().to_vec();
+        for (offset, byte) in (0..).zip(bytes) {
+            file.file.write_at(offset, &[!byte]).unwrap();
+            assert_eq!(read(&disk, &file.file.map().unwrap()).unwrap().state, state);
+            file.file.write_at(offset, &[byte]).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_save_cut_short_between_the_copies_is_finished_at_the_next_start() {
+        for slot in 0..2 {
+            let mut state = founded(3, 2, 4);
+            let (disk, mut file) = created(&state);
+            (state.mark.promises, file.generation) = (1, 1);
+            file.write(&state, [slot]).unwrap();
+            assert_eq!(ClusterFile::open(disk.clone()).unwrap().1, state);
+            file.file
+                .write_at((slot * file.slot_bytes) as u64, b"rot")
+                .unwrap();
+            assert_eq!(ClusterFile::open(disk).unwrap().1, state);
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_not_taken_for_damage() {
+        let (disk, file) = created(&State::default());
+        let mut copy = encode(b"", 1);
+        copy[CHECKED_FROM] += 1;
+        let checksum = xxh3_64(&copy[CHECKED_FROM..]).to_le_bytes();
+        copy[MAGIC.len()..CHECKED_FROM].copy_from_slice(&checksum);
+        file.file.write_at(0, &copy).unwrap();
+        assert!(matches!(
+            check(&disk),
+            Err(ClusterError::Newer { version: 2, .. })
+        ));
+    }
+
+    #[test]
+    fn the_largest_state_fits_and_a_larger_one_is_an_error() {
+        let mut state = founded(MEMBERS_MAX, 271, ADDRESS_BYTES_MAX);
+        for partition in &mut Arc::make_mut(&mut state.applied.table).partitions {
+            (partition.version, partition.epoch) = (u64::MAX, Epoch(u64::MAX));
+            partition.primary = Some(partition.copies[0]);
+            partition.doubtful = partition.copies.clone();
+        }
+        // Three bytes, as entries go.
+        let entry = Entry {
+            id: EntryId::default(),
+            command: None,
+        };
+        let entries = log_bytes_max(state.charter.as_ref().unwrap()) / 3;
+        state.log.resize(entries, entry.clone());
+        let (_, mut file) = created(&state);
+        state.log.resize(2 * entries, entry);
+        assert!(file.save(&state).is_err());
+    }
 }

@@ -116,3 +116,87 @@ fn judge(own_uid: u128, terms: &Terms, answers: &[Answer]) -> Verdict {
         Verdict::AllFresh(Charter::new(terms, &uids))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn terms(members: &[&str]) -> Result<Terms, ClusterError> {
+        Terms::new(
+            &members.iter().map(|it| it.to_string()).collect::<Vec<_>>(),
+            271,
+            2,
+        )
+    }
+
+    fn three() -> Terms {
+        terms(&["a:1", "b:1", "c:1"]).unwrap()
+    }
+
+    fn fresh(uid: u128) -> Answer {
+        Ok(Standing::Fresh {
+            uid,
+            terms: three(),
+        })
+    }
+
+    #[test]
+    fn a_list_is_a_set_of_addresses() {
+        assert_eq!(terms(&["C:1", " a:1", "b:1 "]).unwrap(), three());
+        for bad in [
+            &["a:1", "A:1"][..],
+            &["a"],
+            &[":1"],
+            &["a:0"],
+            &["a:x"],
+            &[""],
+        ] {
+            assert!(terms(bad).is_err(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn all_founders_compute_one_charter() {
+        let charter = Charter::new(&three(), &[7, 8, 9]);
+        for own_uid in 7..=9 {
+            let verdict = judge(own_uid, &three(), &[7, 8, 9].map(fresh));
+            assert_eq!(verdict, Verdict::AllFresh(charter.clone()));
+        }
+        assert_ne!(Charter::new(&three(), &[7, 8, 6]).id, charter.id);
+    }
+
+    #[test]
+    fn a_charter_binds_those_it_names_and_turns_away_the_rest() {
+        let charter = Charter::new(&three(), &[7, 8, 9]);
+        let answers = |uid| {
+            [
+                fresh(uid),
+                Ok(Standing::Bound(charter.clone())),
+                Err("down".into()),
+            ]
+        };
+        assert_eq!(
+            judge(7, &three(), &answers(7)),
+            Verdict::Named(charter.clone())
+        );
+        assert_eq!(
+            judge(6, &three(), &answers(6)),
+            Verdict::Stranger("b:1".into())
+        );
+    }
+
+    #[test]
+    fn a_founder_waits_for_a_list_of_distinct_members_that_includes_it() {
+        for (answers, reason) in [
+            ([fresh(7), fresh(8), Err("down".into())], "c:1 (down)"),
+            ([7, 8, 8].map(fresh), "c:1 (it is the same member"),
+            ([4, 5, 6].map(fresh), "none of the addresses"),
+        ] {
+            let verdict = judge(7, &three(), &answers);
+            assert!(
+                matches!(&verdict, Verdict::Wait(it) if it.contains(reason)),
+                "{verdict:?}"
+            );
+        }
+    }
+}

@@ -12,6 +12,8 @@ mod entering;
 mod error;
 mod file;
 mod founding;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod hello;
 mod ledger;
 mod link;
@@ -24,6 +26,8 @@ mod shared;
 mod state;
 mod status;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;
@@ -184,7 +188,7 @@ impl Cluster {
     /// One short try. True means that [`table`](Self::table) has applied the command, and false
     /// that it may or may not. Commands are conditional, so repeats are harmless.
     pub async fn propose(&self, command: Command) -> bool {
-        proposal::propose(&self.shared, command).await
+        proposal::propose(&self.shared, command, proposal::BRIEFLY).await
     }
 
     pub fn contacts(&self) -> Contacts {

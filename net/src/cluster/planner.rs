@@ -58,3 +58,107 @@ impl View<'_> {
         self.contacts.well_for(member).is_some() && self.is_seated(member)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::contacts::HEARTBEAT_INTERVAL;
+    use crate::cluster::message::Report;
+
+    fn reaching(members: u32) -> Option<Report> {
+        let hears = (1 << members) - 1;
+        Some(Report {
+            entered: true,
+            well: true,
+            hears,
+            ..Report::default()
+        })
+    }
+
+    fn appointed(change: impl FnOnce(&mut Partition, &mut [Option<Report>; 3])) -> Option<u16> {
+        appointed_after(10, change)
+    }
+
+    /// Member 4 plans for a partition that 0 leads, with copies on 1 and 2.
+    fn appointed_after(
+        heartbeats: u32,
+        change: impl FnOnce(&mut Partition, &mut [Option<Report>; 3]),
+    ) -> Option<u16> {
+        let (mut table, mut reports) = (Table::new(5, 1, 2), [reaching(5); 3]);
+        table.partitions[0].primary = Some(MemberId(0));
+        change(&mut table.partitions[0], &mut reports);
+        let mut contacts = Contacts::new(MemberId(4), 5, Duration::ZERO);
+        for heartbeat in 0..heartbeats {
+            contacts.advance(heartbeat * HEARTBEAT_INTERVAL, Report::default());
+            for (member, report) in (0..).zip(reports) {
+                report
+                    .into_iter()
+                    .for_each(|it| contacts.hear(MemberId(member), it));
+            }
+        }
+        plan(&table, &contacts).pop().map(|edit| match edit {
+            (0, 0, Edit::Appoint(member)) => member.0,
+            other => panic!("{other:?}"),
+        })
+    }
+
+    #[test]
+    fn a_primary_that_reaches_a_majority_stays() {
+        assert_eq!(appointed(|_, reports| reports[0] = reaching(3)), None);
+    }
+
+    #[test]
+    fn a_silent_unwell_or_restarted_primary_is_replaced() {
+        assert_eq!(appointed(|_, reports| reports[0] = None), Some(1));
+        let changes: [fn(&mut Report); 2] = [|it| it.well = false, |it| it.mark.incarnation.0 = 1];
+        for change in changes {
+            assert_eq!(
+                appointed(|_, reports| change(reports[0].as_mut().unwrap())),
+                Some(1)
+            );
+        }
+    }
+
+    #[test]
+    fn a_primary_without_a_majority_gives_way_only_to_a_better_connected_copy() {
+        assert_eq!(
+            appointed(|_, reports| *reports = [2, 3, 4].map(reaching)),
+            Some(2)
+        );
+        assert_eq!(
+            appointed(|_, reports| *reports = [2, 2, 2].map(reaching)),
+            None
+        );
+    }
+
+    #[test]
+    fn no_copy_is_appointed_that_may_lack_a_write() {
+        let appointed = appointed(|partition, reports| {
+            reports[0] = None;
+            partition.in_sync.remove(1);
+            partition.doubtful.push(MemberId(2));
+        });
+        assert_eq!(appointed, None);
+    }
+
+    #[test]
+    fn doubtful_copies_wait_for_each_other() {
+        for (third, wanted) in [(None, None), (reaching(5), Some(0))] {
+            let appointed = appointed(|partition, reports| {
+                (partition.primary, partition.doubtful) = (None, partition.in_sync.clone());
+                reports[2] = third;
+            });
+            assert_eq!(appointed, wanted);
+        }
+    }
+
+    #[test]
+    fn a_newcomer_takes_its_own_partitions_at_once_and_the_others_later() {
+        assert_eq!(
+            appointed_after(1, |partition, _| partition.primary = None),
+            Some(0)
+        );
+        assert_eq!(appointed_after(4, |_, reports| reports[0] = None), None);
+        assert_eq!(appointed_after(5, |_, reports| reports[0] = None), Some(1));
+    }
+}

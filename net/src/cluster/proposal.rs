@@ -9,12 +9,15 @@ use super::Command;
 use super::message::{Request, Response};
 use super::shared::Shared;
 
-const PROPOSAL_TIME_MAX: Duration = Duration::from_millis(300);
+/// For a caller that has other things to do, and will try again.
+pub const BRIEFLY: Duration = Duration::from_millis(300);
+/// Long enough for slow disks.
+pub const PATIENTLY: Duration = Duration::from_secs(5);
 /// Keeps a caller that tries again at once from spinning.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(25);
 
 /// Whether the command is committed and in this member's table. If not, it may yet be.
-pub async fn propose(shared: &Arc<Shared>, command: Command) -> bool {
+pub async fn propose(shared: &Arc<Shared>, command: Command, limit: Duration) -> bool {
     let proposing = async {
         match commit(shared, command, true).await {
             Some(version) => {
@@ -24,7 +27,7 @@ pub async fn propose(shared: &Arc<Shared>, command: Command) -> bool {
             None => false,
         }
     };
-    timeout(PROPOSAL_TIME_MAX, proposing).await.unwrap_or(false)
+    timeout(limit, proposing).await.unwrap_or(false)
 }
 
 /// The version of the table that the command made, if it is known to be committed.
@@ -39,7 +42,7 @@ pub async fn commit(shared: &Arc<Shared>, command: Command, may_relay: bool) -> 
     };
     tokio::select! {
         biased;
-        version = timeout(PROPOSAL_TIME_MAX, trying) => version.ok().flatten(),
+        version = timeout(PATIENTLY, trying) => version.ok().flatten(),
         _ = leadership.changed() => None,
     }
 }

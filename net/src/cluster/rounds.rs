@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::entering::refuse_old_directory;
 use super::planner::plan;
-use super::proposal::propose;
+use super::proposal::{BRIEFLY, propose};
 use super::shared::Shared;
 use super::{ClusterError, Command};
 
@@ -62,7 +62,7 @@ pub async fn keep_planning(shared: Arc<Shared>) {
         let partitions = edits.len();
         if partitions == 0 {
             _ = timeout(PLAN_INTERVAL, shared.table_after(table.version)).await;
-        } else if propose(&shared, Command::Edit(edits)).await {
+        } else if propose(&shared, Command::Edit(edits), BRIEFLY).await {
             tracing::info!(partitions, "appointed primaries");
         }
     }

@@ -101,6 +101,8 @@ fn full_disks_stop_neither_raft_nor_a_restart() {
         for machine in &world.machines {
             machine.disk.set_capacity(machine.disk.used_bytes());
         }
+        let harm = Harm::FlipBit { offset: 99, bit: 0 };
+        world.machines[0].disk.harm(FILE, &harm);
         (0..3).for_each(|number| world.start(number));
         world.settle(0..3).await;
         let proposing = world.on(0, async |it| it.propose(Command::Edit(vec![])).await);

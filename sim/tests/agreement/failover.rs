@@ -106,25 +106,34 @@ fn a_leader_that_reaches_only_one_of_five_gives_way() {
 
 #[test]
 fn an_unwell_primary_gives_way_to_a_copy_in_sync() {
-    check(3, async |mut world| {
-        world.found(3).await;
-        pass(1000).await;
-        let partition = world.cluster(0).table().partitions[0].clone();
-        let &[primary, _, last] = &partition.copies[..] else {
-            panic!("{partition:?}");
-        };
-        let edit = Edit::SetInSync {
-            in_sync: vec![primary, last],
-            doubtful: Vec::new(),
-        };
-        let command = Command::Edit(vec![(0, partition.version, edit)]);
-        assert!(world.on(0, async |it| it.propose(command).await).await);
-        world.cluster(0).set_well(false);
-        assert!(world.settle(1..3).await < Duration::from_millis(300));
-        assert_eq!(world.cluster(1).table().partitions[0].primary, Some(last));
-        pass(200).await;
-        assert!(!world.cluster(1).contacts().is_fit(MemberId(0)));
-    });
+    check_and_catch(
+        3,
+        Bug::AppointOutOfSync,
+        "wrong primary",
+        async |mut world| {
+            world.found(3).await;
+            pass(1000).await;
+            let partition = world.cluster(0).table().partitions[0].clone();
+            let &[primary, _, last] = &partition.copies[..] else {
+                panic!("{partition:?}");
+            };
+            let edit = Edit::SetInSync {
+                in_sync: vec![primary, last],
+                doubtful: Vec::new(),
+            };
+            let command = Command::Edit(vec![(0, partition.version, edit)]);
+            assert!(world.on(0, async |it| it.propose(command).await).await);
+            world.cluster(0).set_well(false);
+            assert!(world.settle(1..3).await < Duration::from_millis(300));
+            assert_eq!(
+                world.cluster(1).table().partitions[0].primary,
+                Some(last),
+                "wrong primary"
+            );
+            pass(200).await;
+            assert!(!world.cluster(1).contacts().is_fit(MemberId(0)));
+        },
+    );
 }
 
 #[test]
@@ -136,5 +145,17 @@ fn a_restarted_member_is_heard_at_once() {
         world.start(2);
         let is_heard = || world.cluster(0).contacts().hears(MemberId(2));
         assert!(world.until("it is heard", is_heard).await < Duration::from_millis(200));
+    });
+}
+
+#[test]
+fn ten_quiet_minutes_write_nothing() {
+    check(1, async |mut world| {
+        world.found(3).await;
+        pass(100).await;
+        let calls = || world.machines.iter().map(|it| it.disk.calls()).sum::<u64>();
+        let before = calls();
+        pass(600_000).await;
+        assert_eq!(calls(), before);
     });
 }

@@ -40,6 +40,7 @@ fn run_alone(seed: u64, is_planted: bool) -> Output {
     Command::new(std::env::current_exe().unwrap())
         .args([&test, "--exact", "--nocapture"])
         .env(SEED_VARIABLE, seed.to_string())
+        .env("RUST_BACKTRACE", "0")
         .envs(is_planted.then_some((PLANT_VARIABLE, "1")))
         .output()
         .unwrap()

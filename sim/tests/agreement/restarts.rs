@@ -199,6 +199,11 @@ fn committed_entries_outlive_any_crashes() {
 }
 
 #[test]
+fn a_vote_outlives_any_crashes() {
+    check_and_catch(4, Bug::ForgetVote, "'s vote in term", storm);
+}
+
+#[test]
 fn one_seed_gives_one_trace_in_two_processes() {
     if number_in(SEED_VARIABLE).is_some() {
         check(1, storm);

@@ -48,10 +48,20 @@ impl<S: Subscriber> Layer<S> for Timeline {
                 format!("entry {}", fields["index"]),
                 format!("{} {}", fields["term"], fields["hash"]),
             )),
+            "saved a vote" | "recalled a vote" => Some((
+                format!(
+                    "node {node}'s vote in term {}, won: {}",
+                    fields["term"], fields["committed"]
+                ),
+                fields["candidate"].clone(),
+            )),
             _ => None,
         };
         if let Some((subject, claim)) = claim {
-            let earlier = CLAIMS.lock().unwrap().insert(subject.clone(), claim.clone());
+            let earlier = CLAIMS
+                .lock()
+                .unwrap()
+                .insert(subject.clone(), claim.clone());
             assert!(earlier.is_none_or(|it| it == claim), "{subject} changed");
         }
         *COUNTS.lock().unwrap().entry(message).or_default() += 1;

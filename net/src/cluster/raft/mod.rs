@@ -44,10 +44,19 @@ impl Raft {
         let vote = {
             let mut state = shared.ledger.state();
             if planted!(ForgetVote) {
-                state.vote = None;
+                // Not the term of its log, which openraft would notice.
+                state.vote = Some(Vote {
+                    term: state.last_entry().term,
+                    candidate: founded.me,
+                    committed: false,
+                });
             }
             state.vote
         };
+        if let Some(vote) = vote {
+            let (term, candidate, committed) = (vote.term, vote.candidate.0, vote.committed);
+            tracing::debug!(term, candidate, committed, "recalled a vote");
+        }
         // Its own leadership ended with its last life.
         let vote = vote.filter(|vote| vote.candidate != founded.me);
         shared.leadership.send_replace(vote);

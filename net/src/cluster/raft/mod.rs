@@ -28,6 +28,8 @@ use super::{ClusterError, Command, encode, rounds};
 /// between the two after that: 600 to 800 ms in all. A split vote costs one more random time.
 const ELECTION_MILLIS_MIN: u64 = 200;
 const ELECTION_MILLIS_MAX: u64 = 400;
+/// Pre-votes sent within this of each other may have crossed.
+const CROSSING: Duration = Duration::from_millis(50);
 /// The most that an entry adds to its command.
 const ENTRY_HEADER_BYTES: usize = 21;
 
@@ -36,6 +38,7 @@ pub struct Raft {
     /// Bytes that this leader may yet have waiting for a commit.
     room: Arc<Semaphore>,
     elections_held_until: Mutex<Option<Instant>>,
+    last_trial_at: Mutex<Option<Instant>>,
 }
 
 impl Raft {
@@ -73,6 +76,7 @@ impl Raft {
             group,
             room: Arc::new(Semaphore::new(batch_bytes_max(&founded.charter))),
             elections_held_until: Mutex::default(),
+            last_trial_at: Mutex::default(),
         })
     }
 
@@ -101,6 +105,10 @@ impl Raft {
             tracing::debug!("declined a Raft request");
             return Response::Declined;
         }
+        if self.outranks(shared, &request) {
+            tracing::debug!("declined a pre-vote that crossed its own");
+            return Response::Declined;
+        }
         self.handle(request).await.unwrap_or(Response::Declined)
     }
 
@@ -124,6 +132,23 @@ impl Raft {
             *held_until = Some(Instant::now() + election.mul_f64(1.0 + rand::random::<f64>()));
             self.group.runtime_config().elect(false);
         }
+    }
+
+    /// Two members that grant each other's pre-votes split the vote. If their logs are equal the
+    /// lower id goes ahead; otherwise Raft itself refuses one of them.
+    fn outranks(&self, shared: &Shared, request: &RaftRequest) -> bool {
+        let &RaftRequest::Vote {
+            vote,
+            last,
+            is_trial: true,
+        } = request
+        else {
+            return false;
+        };
+        let has_crossed = (self.last_trial_at.lock()).is_some_and(|at| at.elapsed() < CROSSING);
+        has_crossed
+            && shared.founded().me < vote.candidate
+            && last == Some(shared.ledger.state().last_entry())
     }
 
     async fn handle(&self, request: RaftRequest) -> Option<Response> {

@@ -1,7 +1,7 @@
 //! openraft's calls, on the control link.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -63,6 +63,9 @@ impl Peer {
         request: VoteRequest<Types>,
         is_trial: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        if let Some(raft) = self.shared.raft.get().filter(|_| is_trial) {
+            *raft.last_trial_at.lock() = Some(Instant::now());
+        }
         let request = RaftRequest::Vote {
             vote: Vote::of(&request.vote),
             last: request.last_log_id.map(EntryId::of),

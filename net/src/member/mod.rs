@@ -145,8 +145,14 @@ impl Member {
         self.0.durability
     }
 
+    /// Its entries are the clients' alone.
     pub fn usage(&self) -> Usage {
-        self.0.state.lock().store.usage()
+        let state = self.0.state.lock();
+        let mut usage = state.store.usage();
+        if let Some(shared) = &state.shared {
+            usage.entries -= shared.receipts.count(&state.store);
+        }
+        usage
     }
 
     pub fn is_serving(&self) -> bool {

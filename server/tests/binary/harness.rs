@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -67,7 +67,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 pub struct Member {
     process: Child,
-    ready_line: String,
+    output: NamedTempFile,
     log: NamedTempFile,
 }
 
@@ -77,21 +77,41 @@ impl Member {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let log = NamedTempFile::new().unwrap();
+        let mut member = Self::launch(command);
+        member.await_ready();
+        member
+    }
+
+    /// Does not wait until it is ready.
+    pub fn launch(command: &mut Command) -> Self {
+        let [output, log] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let process = command
-            .stdout(Stdio::piped())
+            .stdout(output.reopen().unwrap())
             .stderr(log.reopen().unwrap())
             .spawn()
             .unwrap();
-        let mut member = Self {
+        Self {
             process,
-            ready_line: String::new(),
+            output,
             log,
-        };
-        let mut stdout = BufReader::new(member.process.stdout.take().unwrap());
-        stdout.read_line(&mut member.ready_line).unwrap();
-        assert!(member.ready_line.contains("ready"), "{}", member.log());
-        member
+        }
+    }
+
+    pub fn await_ready(&mut self) {
+        eventually("the member is ready", || {
+            let status = self.process.try_wait().unwrap();
+            assert_eq!(status, None, "{}", self.log());
+            self.is_ready()
+        });
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let line = self.ready_line();
+        line.contains("ready") && line.ends_with('\n')
+    }
+
+    fn ready_line(&self) -> String {
+        std::fs::read_to_string(self.output.path()).unwrap()
     }
 
     pub fn pid(&self) -> u32 {
@@ -99,7 +119,8 @@ impl Member {
     }
 
     pub fn address(&self, door: &str) -> SocketAddr {
-        let mut fields = self.ready_line.split_whitespace();
+        let line = self.ready_line();
+        let mut fields = line.split_whitespace();
         let address = fields.find_map(|field| field.strip_prefix(door)?.strip_prefix('='));
         address.unwrap().parse().unwrap()
     }
@@ -109,10 +130,7 @@ impl Member {
     }
 
     pub fn connect(&self, door: &str) -> Client {
-        let stream = TcpStream::connect(self.address(door)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_nodelay(true).unwrap();
-        Client(BufReader::new(stream))
+        Client::connect(self.address(door)).unwrap()
     }
 
     pub fn nifi(&self) -> Client {
@@ -141,8 +159,19 @@ impl Member {
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
-    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+    pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        self.await_exit()
+    }
+
+    pub fn await_exit(&mut self) -> ExitStatus {
+        eventually("the member exits", || {
+            self.process.try_wait().unwrap().is_some()
+        });
         self.process.wait().unwrap()
     }
 }
@@ -157,6 +186,13 @@ impl Drop for Member {
 pub struct Client(BufReader<TcpStream>);
 
 impl Client {
+    pub fn connect(address: SocketAddr) -> io::Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_nodelay(true)?;
+        Ok(Self(BufReader::new(stream)))
+    }
+
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.0.get_mut().write_all(bytes)
     }
@@ -183,9 +219,27 @@ impl Client {
     }
 
     pub fn get(&mut self, key: &[u8]) -> io::Result<Vec<u8>> {
-        self.send(&nifi_request("get", &[key]))?;
-        let len = u32::from_be_bytes(self.take(4)?.try_into().unwrap());
-        self.take(len as usize)
+        self.fetch("get", &[key])
+    }
+
+    /// A NiFi call that is answered with a value.
+    pub fn fetch(&mut self, name: &str, blobs: &[&[u8]]) -> io::Result<Vec<u8>> {
+        self.send(&nifi_request(name, blobs))?;
+        self.blob()
+    }
+
+    pub fn key_set(&mut self) -> io::Result<Vec<Vec<u8>>> {
+        self.send(&nifi_request("keySet", &[]))?;
+        (0..self.number()?).map(|_| self.blob()).collect()
+    }
+
+    fn blob(&mut self) -> io::Result<Vec<u8>> {
+        let len = self.number()?;
+        self.take(len)
+    }
+
+    fn number(&mut self) -> io::Result<usize> {
+        Ok(u32::from_be_bytes(self.take(4)?.try_into().unwrap()) as usize)
     }
 
     /// A Redis command. The reply is its parts without their framing, joined by spaces.

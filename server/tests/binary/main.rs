@@ -2,6 +2,7 @@
 //! for, and `.ci/run` asks.
 
 mod bad_clients;
+mod cluster;
 mod commands;
 mod durability;
 mod full_disk;

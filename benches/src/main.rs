@@ -2,6 +2,7 @@
 //!
 //! Linux only: it reads `/proc`, pins processes and makes network namespaces.
 
+mod cluster;
 mod compare;
 mod generator;
 mod load;
@@ -19,11 +20,14 @@ enum Command {
     Load(load::Options),
     /// Start Larder and its peers in turn, and print Markdown tables of the results.
     Compare(compare::Options),
+    /// Start three members, and print Markdown tables of their speed and their failovers.
+    Cluster(cluster::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Load(options) => load::run(&options),
         Command::Compare(options) => compare::run(&options),
+        Command::Cluster(options) => cluster::run(&options),
     }
 }

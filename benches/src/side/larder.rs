@@ -15,15 +15,14 @@ pub struct Larder {
 
 impl Larder {
     pub fn install() -> Result<Self> {
-        let binary = match env::var_os("LARDER_BIN") {
-            Some(binary) => binary.into(),
-            None => build()?,
-        };
-        Ok(Self { binary })
+        Ok(Self { binary: binary()? })
     }
 }
 
-fn build() -> Result<PathBuf> {
+pub fn binary() -> Result<PathBuf> {
+    if let Some(binary) = env::var_os("LARDER_BIN") {
+        return Ok(binary.into());
+    }
     output_of(
         Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
             .args(["build", "--release", "--package", "larder"])

@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+pub use self::larder::binary as larder_binary;
 use crate::protocol::Protocol;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -4,4 +4,5 @@
 
 mod checker;
 mod regressions;
+mod scenarios;
 mod seeds;

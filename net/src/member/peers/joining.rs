@@ -85,7 +85,9 @@ async fn open_and_enter(
             cluster.enter(loss).await?;
             return Ok(store);
         }
-        Err(cause @ (Error::Damaged(_) | Error::NoStore(_))) => cause,
+        Err(cause @ (Error::Damaged(_) | Error::NoStore(_) | Error::Io { action: "read", .. })) => {
+            cause
+        }
         Err(other) => return Err(other.into()),
     };
 

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use larder_net::cluster::{Cluster, MemberId, Table};
+use larder_net::cluster::{Cluster, Command, MemberId, Table};
 use larder_net::{Member, Placement};
 use madsim::net::NetSim;
 use madsim::runtime::{Handle, NodeHandle};
@@ -105,6 +105,15 @@ impl World {
     /// A running member's view of the cluster. A lone member has none.
     pub fn cluster(&self, member: usize) -> Option<Cluster> {
         self.machine(member).cluster.clone()
+    }
+
+    /// Has a running member propose a command, and says whether it is known to be committed.
+    pub async fn propose(&self, member: usize, command: Command) -> bool {
+        let cluster = self.cluster(member).expect("it runs in a cluster");
+        let node = Handle::current().get_node(self.machine(member).node);
+        let proposing = async move { cluster.propose(command).await };
+        let proposal = node.expect("it was made").spawn(proposing);
+        proposal.await.unwrap_or(false)
     }
 
     /// The newest that any member has applied.

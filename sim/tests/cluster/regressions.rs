@@ -63,7 +63,7 @@ async fn count_as_a_full_disk_expires() {
             &mut outcomes,
         )
         .await;
-    member.until_safe(outcomes.observed).await.unwrap();
+    member.until_safe(&mut outcomes.needs).await.unwrap();
     assert_eq!(outcomes.list[2].number().unwrap(), 0);
 }
 

@@ -42,6 +42,7 @@ mod world;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -115,6 +116,18 @@ pub fn run(
     conditions: Conditions,
     story: impl AsyncFnOnce(World) + Send,
 ) -> Report {
+    run_boxed(
+        seed,
+        setup,
+        conditions,
+        Box::new(|world| Box::pin(story(world))),
+    )
+}
+
+type Story<'a> = Box<dyn FnOnce(World) -> Pin<Box<dyn Future<Output = ()> + 'a>> + Send + 'a>;
+
+/// Compiled once, and not for each of the many stories.
+fn run_boxed(seed: u64, setup: Setup, conditions: Conditions, story: Story) -> Report {
     let (journal, made) = (Journal::new(conditions.prints_timeline), OnceLock::new());
     let plot = || async {
         journal.tell("simulator", format_args!("seed {seed}: {setup:?}"));

@@ -53,6 +53,7 @@ fn c3_a_write_that_only_the_new_primary_had_is_not_served_until_the_others_have_
         meanwhile(writer, &jam, set("quince"));
         sleep(millis(50)).await;
         world.cut_power(A);
+        world.reset_link(A, C);
         world.mend_all();
 
         assert_eq!(reader.get(&jam).await, Answer::value("quince"));
@@ -113,7 +114,6 @@ fn c5_a_first_claim_is_not_called_a_duplicate_when_it_is_sent_again() {
         world.cut_one_way(A, [B, C][usize::from(madsim::rand::random::<bool>())]);
         a_moment().await;
         world.cut_power(A);
-        world.mend_all();
 
         assert_eq!(claim.await.unwrap(), Answer::Value(None));
         let second = world.client(B).claim(&identifier, "second").await;

@@ -50,11 +50,13 @@ fn acknowledgements_from_before_a_pause_grant_no_read_after_it() {
         meanwhile(writer, &world.key_in(0, "honey"), set("heather"));
         a_moment().await;
         world.pause(A);
+        sleep(millis(30)).await;
+        world.isolate(&[A]);
         until_replaced(&world, A).await;
         assert_eq!(world.client(B).set(&jam, "quince").await, Answer::Done);
 
-        world.isolate(&[A]);
         let read = meanwhile(reader, &jam, Request::Get);
+        a_moment().await;
         world.resume(A);
         assert!(!read.await.unwrap().is_served());
         end(&world).await;

@@ -29,8 +29,13 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
     private static final long PATIENCE_SECONDS = 30;
 
     private final Map<String, Integer> ports = new HashMap<>();
+    private final List<String> flags;
     private Path home;
     private Process process;
+
+    public Larder(String... flags) {
+        this.flags = List.of(flags);
+    }
 
     /** The port of a listener, by the name that it has in the ready line. */
     public int port(String listener) {
@@ -50,9 +55,24 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
         assertEquals(0, process.exitValue(), "exit status after SIGTERM");
     }
 
+    /** Sends a signal by its name, such as STOP. */
+    public void signal(String name) throws IOException, InterruptedException {
+        String command = "kill -" + name + " " + process.pid();
+        assertEquals(0, new ProcessBuilder("sh", "-c", command).start().waitFor(), command);
+    }
+
     /** A later start keeps the directory and the ports, so that clients can carry on. */
     public void start() throws Exception {
+        launch();
+        awaitReady();
+    }
+
+    void launch() throws IOException {
+        if (home == null) {
+            home = Files.createTempDirectory("larder-compat-");
+        }
         List<String> command = new ArrayList<>(List.of(binary(), "serve"));
+        command.addAll(flags);
         command.addAll(List.of("--data", home.resolve("data").toString()));
         for (String listener : LISTENERS) {
             command.add("--" + listener + "-port");
@@ -61,7 +81,9 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
         process = new ProcessBuilder(command)
                 .redirectError(ProcessBuilder.Redirect.appendTo(log().toFile()))
                 .start();
+    }
 
+    void awaitReady() throws Exception {
         FutureTask<String> firstLine = new FutureTask<>(process.inputReader()::readLine);
         new Thread(firstLine).start();
         String line = firstLine.get(PATIENCE_SECONDS, TimeUnit.SECONDS);
@@ -73,7 +95,6 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
 
     @Override
     public void beforeEach(ExtensionContext context) throws Exception {
-        home = Files.createTempDirectory("larder-compat-");
         start();
     }
 
@@ -98,7 +119,7 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
         return home.resolve("stderr");
     }
 
-    private static String binary() {
+    static String binary() {
         String built = System.getProperty("repository.root") + "/target/release/larder";
         return System.getenv().getOrDefault("LARDER_BIN", built);
     }

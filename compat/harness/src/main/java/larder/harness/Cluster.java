@@ -1,0 +1,80 @@
+package larder.harness;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.junit.jupiter.api.Assertions.assertAll;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.net.Socket;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.extension.AfterEachCallback;
+import org.junit.jupiter.api.extension.BeforeEachCallback;
+import org.junit.jupiter.api.extension.ExtensionContext;
+
+/** Gives each test three members, numbered as their cluster numbers them. */
+public final class Cluster implements BeforeEachCallback, AfterEachCallback {
+    public static final int SIZE = 3;
+
+    private static final Pattern LEADER = Pattern.compile("\"leader\": (\\d+)");
+
+    /** Bound but not listening, which keeps a port for its member and refuses connections. */
+    private final List<Socket> peerPorts = new ArrayList<>();
+    private final List<Larder> members = new ArrayList<>();
+
+    public Larder member(int number) {
+        return members.get(number);
+    }
+
+    /** Waits until every copy is in sync, and returns the number of the Raft leader. */
+    public int leaderOnceHealthy() throws IOException, InterruptedException {
+        String port = "--admin-port=" + member(0).port("admin");
+        while (true) {
+            Process status = new ProcessBuilder(Larder.binary(), "status", "--json", port).start();
+            String report = new String(status.getInputStream().readAllBytes(), UTF_8);
+            if (status.waitFor() == 0) {
+                Matcher leader = LEADER.matcher(report);
+                assertTrue(leader.find(), report);
+                return Integer.parseInt(leader.group(1));
+            }
+            Thread.sleep(100);
+        }
+    }
+
+    @Override
+    public void beforeEach(ExtensionContext context) throws Exception {
+        while (peerPorts.size() < SIZE) {
+            Socket socket = new Socket();
+            peerPorts.add(socket);
+            socket.setReuseAddress(true);
+            socket.bind(new InetSocketAddress(Larder.HOST, 0));
+        }
+        peerPorts.sort(Comparator.comparing(Cluster::address));
+        String all = peerPorts.stream().map(Cluster::address).collect(Collectors.joining(","));
+        for (Socket socket : peerPorts) {
+            Larder member = new Larder("--members=" + all, "--peer-port=" + socket.getLocalPort());
+            members.add(member);
+            member.launch();
+        }
+        for (Larder member : members) {
+            member.awaitReady();
+        }
+    }
+
+    @Override
+    public void afterEach(ExtensionContext context) throws IOException {
+        for (Socket socket : peerPorts) {
+            socket.close();
+        }
+        assertAll(members.stream().map(member -> () -> member.afterEach(context)));
+    }
+
+    private static String address(Socket socket) {
+        return Larder.HOST + ":" + socket.getLocalPort();
+    }
+}

@@ -9,7 +9,7 @@ use porcupine_rs::{CheckResult, Operation, check_operations_timeout};
 
 use super::loss::Losses;
 use super::model::{PlainKey, Span, Step};
-use super::request::{Answer, Key, Request, Space};
+use super::request::{Answer, Key, Request, Space, Text};
 use super::topic::TopicHistory;
 use super::violation::{Invariant, Violation};
 
@@ -71,6 +71,16 @@ impl History {
         let calls = calls.map_or(&[][..], Vec::as_slice);
         let is_open = |call: &&Call| call.answer == Answer::Unknown && call.request.writes();
         (calls.len(), calls.iter().filter(is_open).count())
+    }
+
+    /// The value of the latest write, if that is for good and came after every other had ended.
+    pub(super) fn last_value(&self, key: &Key) -> Option<&Text> {
+        let calls = self.keys.get(key)?.iter();
+        let mut writes = calls.filter(|call| call.request.writes() && call.tells());
+        let last = writes.next_back()?;
+        let is_alone = writes.all(|other| other.answered < last.asked);
+        let is_mortal = matches!(last.request, Request::SetFor(..));
+        last.request.value().filter(|_| is_alone && !is_mortal)
     }
 
     pub fn served(&self) -> u64 {

@@ -7,7 +7,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use larder_net::cluster::Table;
 use madsim::task::NodeId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -82,9 +81,10 @@ impl Journal {
         self.add_violation(&mut self.0.state.lock(), violation);
     }
 
-    pub fn see_table(&self, member: usize, table: &Arc<Table>) {
+    /// Tells the checks that are made at every step of something that members do not log.
+    pub fn show(&self, see: impl FnOnce(&mut Safety) -> Result<(), Violation>) {
         let state = &mut self.0.state.lock();
-        if let Err(violation) = state.safety.see_table(member, table) {
+        if let Err(violation) = see(&mut state.safety) {
             self.add_violation(state, violation);
         }
     }

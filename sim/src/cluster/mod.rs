@@ -20,6 +20,7 @@
 //! });
 //! ```
 
+mod ambush;
 pub mod batch;
 mod client;
 mod coverage;

@@ -82,7 +82,12 @@ impl Process {
             self.number,
             cluster.clone(),
         ));
-        Ok(Member::join(cluster, disk, setup.store_options(), options).await?)
+        let member = Member::join(cluster.clone(), disk, setup.store_options(), options).await?;
+        let table = cluster.table();
+        self.world
+            .journal()
+            .show(|safety| safety.see_ready(self.number, &table));
+        Ok(member)
     }
 
     fn cluster_options(&self) -> ClusterOptions {

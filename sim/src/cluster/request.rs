@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A value. One that ends in `*` and a number is padded with that many bytes on the wire.
+/// None may hold a `|`.
 pub type Text = Arc<str>;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,7 +117,7 @@ pub(super) fn pad(text: &str) -> Vec<u8> {
     else {
         return text.into();
     };
-    let line = format!("{text} ");
+    let line = format!("{text}|");
     let mut bytes = line.repeat(2 + padding_bytes / line.len()).into_bytes();
     bytes.truncate(line.len() + padding_bytes);
     bytes
@@ -124,6 +125,6 @@ pub(super) fn pad(text: &str) -> Vec<u8> {
 
 /// `None` if `pad` gives these bytes for no text.
 pub(super) fn unpad(bytes: &[u8]) -> Option<Text> {
-    let text = str::from_utf8(bytes.split(|&byte| byte == b' ').next()?).ok()?;
+    let text = str::from_utf8(bytes.split(|&byte| byte == b'|').next()?).ok()?;
     (pad(text) == bytes).then(|| text.into())
 }

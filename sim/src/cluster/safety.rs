@@ -1,7 +1,7 @@
 //! The checks that are made at every step, on the tables that members apply and the events that
 //! they log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use larder_net::cluster::Table;
@@ -13,6 +13,7 @@ type Verdict = Result<(), Violation>;
 
 #[derive(Default)]
 pub struct Safety {
+    cluster_id: Option<String>,
     /// By member.
     voters: Vec<Voter>,
     /// By term.
@@ -21,6 +22,8 @@ pub struct Safety {
     entries: BTreeMap<u64, (u64, u64)>,
     /// By version.
     tables: BTreeMap<u64, Arc<Table>>,
+    /// Members that have just erased their stores.
+    emptied: BTreeSet<usize>,
     /// By partition and epoch.
     writers: BTreeMap<(u64, u64), usize>,
     /// The latest epoch that began with a handover, by partition.
@@ -57,6 +60,12 @@ impl Safety {
 
     pub fn see_table(&mut self, member: usize, table: &Arc<Table>) -> Verdict {
         for (number, partition) in (0..).zip(&table.partitions) {
+            let is_in_sync = |primary| partition.in_sync.contains(&primary);
+            require(
+                partition.primary.is_none_or(is_in_sync),
+                Invariant::Durable,
+                || format!("the primary of partition {number} may lack writes: {partition:?}"),
+            )?;
             if partition.handed_over {
                 let epoch = self.handovers.entry(number).or_default();
                 *epoch = partition.epoch.0.max(*epoch);
@@ -71,6 +80,16 @@ impl Safety {
                 "member {member} has a table {} unlike another's",
                 table.version
             )
+        })
+    }
+
+    /// It is about to serve, and has had no time to catch up.
+    pub fn see_ready(&mut self, member: usize, table: &Table) -> Verdict {
+        let mut in_sync = table.partitions.iter().flat_map(|it| &it.in_sync);
+        let is_trusted =
+            self.emptied.remove(&member) && in_sync.any(|it| usize::from(it.0) == member);
+        require(!is_trusted, Invariant::Durable, || {
+            format!("member {member} is in sync with an empty store")
         })
     }
 
@@ -90,6 +109,7 @@ impl Safety {
                 };
                 return self.see_vote(member, vote);
             }
+            "founded a cluster" => return self.see_founding(member, event.field("cluster")),
             "became Raft leader" => return self.see_leader(member, number("term")),
             "applied an entry" => {
                 return self.see_entry(member, number("index"), (number("term"), number("hash")));
@@ -100,9 +120,20 @@ impl Safety {
                 let saved = &mut self.voters[member].saved_through;
                 *saved = number("index").max(*saved);
             }
+            message if message.starts_with("starting with an empty store") => {
+                self.emptied.insert(member);
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    fn see_founding(&mut self, member: usize, id: Option<&str>) -> Verdict {
+        let id = id.expect("a cluster has an id");
+        let first = self.cluster_id.get_or_insert_with(|| id.into());
+        require(first == id, Invariant::Raft, || {
+            format!("member {member} founded a second cluster")
+        })
     }
 
     fn see_vote(&mut self, member: usize, vote: Vote) -> Verdict {

@@ -56,7 +56,7 @@ impl Setup {
             backups: random.pick(&[0, 1, 2, 2, 2, 2, 2, 2, 2, 3, 4]),
             partitions: match random.one_in(50) {
                 true => 271,
-                false => random.pick(&[3, 3, 4, 5, 7, 16]),
+                false => random.pick(&[1, 3, 3, 4, 5, 7, 16]),
             },
             durability: match random.one_in(4) {
                 true => Durability::Relaxed,

@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use tracing::Level;
 
 use super::network::Weather;
 use super::time::{millis, now};
@@ -29,8 +28,8 @@ enum Kind {
     Stop,
     Pause,
     Slow,
-    /// Just after a member logs a step of recovery or of a handover.
-    CrashAtEvent,
+    /// Paused and cut off at once, as a virtual machine is. It wakes with old beliefs.
+    Freeze,
     CrashAtDiskCall,
     ClockJump,
     ClockRate,
@@ -41,15 +40,16 @@ enum Kind {
     Damage,
 }
 
-const OF_LINKS: [Kind; 6] = [
+const OF_LINKS: [Kind; 7] = [
     Kind::Isolate,
     Kind::Halves,
     Kind::OneWay,
     Kind::OneLink,
     Kind::Flap,
     Kind::Swizzle,
+    Kind::Freeze,
 ];
-const OF_MACHINES: [Kind; 15] = [
+const OF_MACHINES: [Kind; 14] = [
     Kind::Reset,
     Kind::BadWeather,
     Kind::Kill,
@@ -57,7 +57,6 @@ const OF_MACHINES: [Kind; 15] = [
     Kind::Stop,
     Kind::Pause,
     Kind::Slow,
-    Kind::CrashAtEvent,
     Kind::CrashAtDiskCall,
     Kind::ClockJump,
     Kind::ClockRate,
@@ -66,6 +65,23 @@ const OF_MACHINES: [Kind; 15] = [
     Kind::DiskError,
     Kind::DiskStall,
 ];
+
+/// Steps of recovery and of handovers, which faults and clients are aimed at.
+const AIMS: [&str; 12] = [
+    "saved a vote",
+    "saved entries",
+    "became Raft leader",
+    "entered the cluster",
+    "appointed primaries",
+    "began to lead",
+    "opened or froze a partition",
+    "deferred to a later copy",
+    "mended a copy in one batch",
+    "a call's answer was lost",
+    "the store was not closed",
+    "wrote",
+];
+const CROWD_TIME: Duration = millis(30);
 
 struct Strike {
     world: World,
@@ -83,14 +99,23 @@ pub async fn rage(world: &World, workload: &Workload, duration: Duration) {
         possible.extend(OF_LINKS);
     }
     if setup.floor() > 1 {
-        possible.push(Kind::Damage);
+        possible.extend([Kind::Damage; 2]);
     }
     let count = random.pick(&[1, 2, 3, 5, 8, 20]);
     let kinds: Vec<_> = (0..count).map(|_| random.pick(&possible)).collect();
     let (gap_max_millis, scapegoat) =
         (random.pick(&[500, 1200, 2500]), random.below(setup.members));
 
-    let (ends, mut strikes) = (now() + duration, Vec::new());
+    // One copy's disk is often well behind another's.
+    if random.one_in(3) {
+        world.slow_disk(random.below(setup.members), millis(random.within(5..40)));
+    }
+
+    let ends = now() + duration;
+    let mut strikes = vec![tokio::spawn(crowd_at_events(
+        world.clone(),
+        workload.clone(),
+    ))];
     while now() < ends {
         let strike = Strike {
             world: world.clone(),
@@ -104,13 +129,20 @@ pub async fn rage(world: &World, workload: &Workload, duration: Duration) {
     strikes.iter().for_each(|strike| strike.abort());
 }
 
+/// Races lie where the table changes.
+async fn crowd_at_events(world: World, workload: Workload) {
+    let mut random = world.random();
+    loop {
+        let aim = random.pick(&["saved entries", "opened or froze a partition"]);
+        world.event(move |event| event.message == aim).await;
+        workload.crowd(CROWD_TIME);
+        sleep(millis(random.within(0..1000))).await;
+    }
+}
+
 impl Strike {
     async fn land(mut self, kind: Kind) {
-        if self.random.one_in(2) {
-            self.workload.rush(millis(40));
-            sleep(Duration::from_micros(self.random.within(0..30_000))).await;
-        }
-        let victim = self.victim();
+        let victim = self.take_aim().await;
         match kind {
             _ if OF_LINKS.contains(&kind) => self.break_links(kind, victim).await,
             Kind::FullDisk | Kind::DiskError | Kind::DiskStall | Kind::CrashAtDiskCall => {
@@ -119,9 +151,24 @@ impl Strike {
             Kind::Damage => self.damage().await,
             _ => self.break_machine(kind, victim).await,
         }
+    }
+
+    /// Waits for the moment to strike, and says whom.
+    async fn take_aim(&mut self) -> usize {
+        let victim = self.victim();
         if self.random.one_in(3) {
-            self.workload.rush(millis(20));
+            let aim = self.random.pick(&AIMS);
+            let event = self
+                .world
+                .event(move |event| event.message.starts_with(aim));
+            if let Ok(event) = timeout(millis(1500), event).await {
+                self.world.inflict("aim a fault at", aim);
+                return self.random.pick(&[event.member, event.member, victim]);
+            }
         }
+        self.workload.crowd(CROWD_TIME);
+        sleep(CROWD_TIME.mul_f64(self.random.within(20..100) as f64 / 100.0)).await;
+        victim
     }
 
     async fn break_links(&mut self, kind: Kind, victim: usize) {
@@ -151,6 +198,7 @@ impl Strike {
                 world.cut(victim, other);
             }
             Kind::Flap => return self.flap(victim, other).await,
+            Kind::Freeze => return self.freeze(victim).await,
             Kind::Swizzle => return self.swizzle().await,
             _ => world.isolate(&side),
         }
@@ -167,6 +215,23 @@ impl Strike {
             sleep(millis(self.random.within(50..1000))).await;
             self.world.mend(one, other);
             sleep(millis(self.random.within(50..500))).await;
+        }
+    }
+
+    async fn freeze(&mut self, victim: usize) {
+        let world = self.world.clone();
+        world.inflict("freeze", victim);
+        world.isolate(&[victim]);
+        sleep(millis(self.random.within(0..10))).await;
+        world.pause(victim);
+        sleep(millis(self.random.within(1000..2500))).await;
+        let mut steps: [&(dyn Fn() + Sync); 2] = [&|| world.mend_all(), &|| world.resume(victim)];
+        steps.rotate_left(self.random.below(2));
+        for step in steps {
+            self.workload.crowd(CROWD_TIME);
+            sleep(CROWD_TIME / 2).await;
+            step();
+            sleep(millis(self.random.within(0..400))).await;
         }
     }
 
@@ -230,23 +295,11 @@ impl Strike {
 
     async fn end_processes(&mut self, kind: Kind, victim: usize) {
         let (world, members) = (self.world.clone(), self.world.setup().members);
-        let mut victims = match self.random.below(6) {
+        let mut victims = match self.random.below(5) {
             0 => self.some_members(members),
             1 => self.some_members(members / 2 + 1),
             _ => vec![victim],
         };
-        if kind == Kind::CrashAtEvent {
-            let mut skipped = self.random.below(8);
-            let event = world.event(move |event| {
-                let is_step = event.level <= Level::DEBUG;
-                is_step && skipped.checked_sub(1).map(|left| skipped = left).is_none()
-            });
-            let Ok(event) = timeout(millis(2000), event).await else {
-                return;
-            };
-            victims = vec![self.random.pick(&[event.member, event.member, victim])];
-            world.inflict("aim a crash at an event of", event.member);
-        }
         let is_staggered = self.random.one_in(3);
         for &member in &victims {
             match kind {
@@ -255,7 +308,7 @@ impl Strike {
                     world.stop(member).await;
                 }
                 Kind::Kill => world.kill(member),
-                Kind::PowerCut => world.cut_power(member),
+                Kind::PowerCut if !self.random.one_in(4) => world.cut_power(member),
                 _ if self.random.one_in(2) => world.kill(member),
                 _ => world.cut_power(member),
             }
@@ -269,7 +322,7 @@ impl Strike {
         self.linger().await;
         while !victims.is_empty() {
             world.start(victims.swap_remove(self.random.below(victims.len())));
-            let gap_max_millis = self.random.pick(&[10, 1200]);
+            let gap_max_millis = self.random.pick(&[10, 500, 2500]);
             sleep(millis(self.random.within(0..gap_max_millis))).await;
         }
     }
@@ -354,7 +407,11 @@ pub fn harm_at_random(
     random: &mut Random,
     may: impl Fn(&str) -> bool,
 ) {
-    let names: Vec<_> = world.history().keys().map(|key| key.name.clone()).collect();
+    // The values that clients set start with a `v`.
+    let suffix = random.pick(&["", "v"]);
+    let names: Vec<_> = (world.history().keys())
+        .map(|key| format!("{}{suffix}", key.name))
+        .collect();
     if !names.is_empty()
         && random.one_in(2)
         && world.flip_bit_in(member, random.pick(&names).as_bytes())

@@ -5,6 +5,7 @@ use std::time::Duration;
 use larder_engine::Durability;
 use tokio::time::sleep;
 
+use super::ambush;
 use super::client::Client;
 use super::storm::{self, harm_at_random, some_members};
 use super::time::{millis, now};
@@ -14,9 +15,10 @@ use super::world::World;
 use crate::Random;
 
 /// The longest that the loss of one member may hold up the clients of the others.
-const PAUSE_MAX: Duration = Duration::from_secs(2);
+pub const PAUSE_MAX: Duration = Duration::from_secs(2);
 /// Fewer answers than this would prove too little.
 const SERVED_MIN: u64 = 100;
+const ELECTED: &str = "became Raft leader";
 
 pub async fn tell(world: World) {
     let mut random = world.random();
@@ -30,6 +32,7 @@ pub async fn tell(world: World) {
     match random.below(20) {
         0 => stay_calm(&world).await,
         1..4 if world.setup().dispensable() > 0 => lose_one(&world, &mut random).await,
+        4..9 if world.setup().dispensable() > 0 => ambush::spring(&world, &mut random).await,
         _ => weather_a_storm(&world, &mut random).await,
     }
     world.verify().await;
@@ -40,7 +43,7 @@ pub async fn tell(world: World) {
 
 /// Without faults, nobody fails over and nobody is disappointed.
 async fn stay_calm(world: &World) {
-    world.settle().await;
+    become_healthy(world).await;
     world.inflict("leave in peace", world.members());
     let (before, workload) = (world.table(), Workload::start(world, false));
     workload.rush(millis(300));
@@ -56,9 +59,7 @@ async fn stay_calm(world: &World) {
 
 /// In a healthy cluster, the loss and the return of a member cost the others' clients only a pause.
 async fn lose_one(world: &World, random: &mut Random) {
-    world.settle().await;
-    // Until then, the members do not count on each other.
-    sleep(millis(1000)).await;
+    become_healthy(world).await;
     let workload = Workload::start(world, false);
     sleep(millis(random.within(100..500))).await;
     workload.rush(millis(40));
@@ -67,19 +68,22 @@ async fn lose_one(world: &World, random: &mut Random) {
     let anyone = random.below(world.setup().members);
     let victim = random.pick(&[world.leader(), None]).unwrap_or(anyone);
     world.inflict("take from a healthy cluster", victim);
-    match random.below(4) {
+    let (leader, elections) = (world.leader(), world.count(ELECTED));
+    match random.below(5) {
         0 => world.kill(victim),
         1 => world.cut_power(victim),
         2 => world.pause(victim),
+        3 => world.isolate(&[victim]),
         _ => world.stop(victim).await,
     }
     sleep(millis(random.within(100..3000))).await;
-    world.heal();
-    world.settle().await;
-    keep_going_until_enough(world, &workload).await;
-    let mut clients = workload.finish().await;
+    let mut clients = recover(world, &workload).await;
     clients.retain(|client| client.member() != victim);
     require_contentment(world, &clients).await;
+    if leader != Some(victim) && world.count(ELECTED) > elections {
+        let detail = "a follower's absence brought about an election";
+        world.fail(Invariant::Live.broken(detail)).await;
+    }
 }
 
 async fn weather_a_storm(world: &World, random: &mut Random) {
@@ -93,10 +97,7 @@ async fn weather_a_storm(world: &World, random: &mut Random) {
     if random.one_in(2) {
         abandon_a_minority(world, random).await;
     }
-    world.heal();
-    world.settle().await;
-    keep_going_until_enough(world, &workload).await;
-    workload.finish().await;
+    recover(world, &workload).await;
 }
 
 /// Heals just a quorum, which must serve without the rest.
@@ -125,6 +126,13 @@ async fn abandon_a_minority(world: &World, random: &mut Random) {
     }
     let lost = some_members(world, 1 + random.below(dispensable), random);
     world.heal();
+    // With a copy on every member, some primary reaches them all.
+    if world.setup().copies() == world.setup().members && random.one_in(4) {
+        let ends = some_members(world, 2, random);
+        world.inflict("give up for good the link", &ends);
+        world.cut(ends[0], ends[1]);
+        return world.require_service(&ends).await;
+    }
     world.inflict("give up for good", &lost);
     for &member in &lost {
         match random.below(4) {
@@ -166,6 +174,20 @@ async fn ruin(world: &World, random: &mut Random) {
     if client.disappointment.is_some() {
         world.journal().count("damage was refused");
     }
+}
+
+/// Members count on each other only after a second of contact.
+pub async fn become_healthy(world: &World) {
+    world.settle().await;
+    sleep(millis(1000)).await;
+    world.settle().await;
+}
+
+pub async fn recover(world: &World, workload: &Workload) -> Vec<Client> {
+    world.heal();
+    world.settle().await;
+    keep_going_until_enough(world, workload).await;
+    workload.finish().await
 }
 
 async fn keep_going_until_enough(world: &World, workload: &Workload) {

@@ -60,6 +60,7 @@ struct Shared {
     world: World,
     /// Each as many times as its weight.
     habits: Vec<Habit>,
+    may_be_impatient: bool,
     keys_per_family: usize,
     nap_max: Duration,
     state: Mutex<State>,
@@ -100,24 +101,20 @@ impl Workload {
         let workload = Self(Arc::new(Shared {
             world: world.clone(),
             habits,
+            may_be_impatient,
             keys_per_family: random.pick(&[1, 2, 4]),
-            nap_max: millis(random.pick(&[100, 200, 400])),
+            nap_max: millis(random.pick(&[200, 400, 800])),
             state: Mutex::default(),
             alarm: Notify::new(),
         }));
         let mut state = workload.0.state.lock();
         let clients = world.setup().members.max(2) + random.below(4);
         for member in world.members().cycle().take(clients) {
-            let mut client = world.client(member);
-            if may_be_impatient {
-                client.patience = random.pick(&[millis(200), millis(1000), PATIENCE_MAX]);
-            }
-            let worker = Worker {
-                workload: workload.clone(),
-                random: world.random(),
-                client,
-            };
-            state.workers.push(tokio::spawn(worker.work()));
+            let patience = random.pick(&[millis(100), millis(500), PATIENCE_MAX]);
+            let worker = workload.hire(member, patience);
+            state
+                .workers
+                .push(tokio::spawn(worker.work_until(Duration::MAX)));
         }
         for member in world.members().filter(|_| has_topic) {
             state
@@ -132,6 +129,21 @@ impl Workload {
     pub fn rush(&self, duration: Duration) {
         self.0.state.lock().rush_until = now() + duration;
         self.0.alarm.notify_waiters();
+    }
+
+    /// The same, with a new client for each member, since a fault soon has all the others waiting.
+    pub fn crowd(&self, duration: Duration) {
+        self.rush(duration);
+        let (world, mut state) = (&self.0.world, self.0.state.lock());
+        for member in world.members().filter(|&it| world.member(it).is_some()) {
+            let patience = world
+                .random()
+                .pick(&[millis(50), millis(1000), PATIENCE_MAX]);
+            let worker = self.hire(member, patience);
+            state
+                .workers
+                .push(tokio::spawn(worker.work_until(now() + duration)));
+        }
     }
 
     /// Waits for the answers that are still owed, and hands back the clients.
@@ -151,6 +163,18 @@ impl Workload {
             .for_each(JoinHandle::abort);
         clients
     }
+
+    fn hire(&self, member: usize, patience: Duration) -> Worker {
+        let mut client = self.0.world.client(member);
+        if self.0.may_be_impatient {
+            client.patience = patience;
+        }
+        Worker {
+            workload: self.clone(),
+            random: self.0.world.random(),
+            client,
+        }
+    }
 }
 
 async fn listen(world: World, member: usize) {
@@ -163,9 +187,9 @@ async fn listen(world: World, member: usize) {
 }
 
 impl Worker {
-    async fn work(mut self) -> Client {
+    async fn work_until(mut self, end: Duration) -> Client {
         let shared = self.workload.0.clone();
-        while !shared.state.lock().is_over {
+        while now() < end && !shared.state.lock().is_over {
             if shared.world.member(self.client.member()).is_none() {
                 sleep(millis(self.random.within(10..100))).await;
                 continue;

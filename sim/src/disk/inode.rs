@@ -63,6 +63,10 @@ impl Inode {
         }
     }
 
+    pub fn synced(&self) -> &[u8] {
+        &self.durable
+    }
+
     pub fn map(&mut self) -> Mapping {
         let mapping = self.cache().map().expect(MEMORY_WORKS);
         mapping.with_unreadable(self.unreadable.clone())

@@ -182,6 +182,11 @@ impl SimDisk {
         self.state().named(name).contents()
     }
 
+    /// What a power cut is sure to leave of a file.
+    pub fn read_synced(&self, name: &str) -> Vec<u8> {
+        self.state().named(name).synced().into()
+    }
+
     /// How many calls have been made.
     pub fn calls(&self) -> u64 {
         self.state().calls

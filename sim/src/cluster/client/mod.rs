@@ -189,6 +189,7 @@ impl Client {
                 };
                 tell(&world, member, format_args!("is told {key} {answer:?}"));
                 world.history().answer(ticket, answer.clone(), now());
+                world.audit(key, request, &answer);
                 answers.push(answer);
             }
             Ok(())

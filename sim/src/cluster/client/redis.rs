@@ -13,6 +13,9 @@ use crate::cluster::violation::Invariant;
 /// The refusal of a transaction whose watch has fired, which a failover may also cause.
 pub const ABORTED: &str = "a watched key changed";
 
+/// No value starts like this.
+const ECHO: &str = "end of request";
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reply {
     Status(String),
@@ -190,7 +193,7 @@ fn is_transaction(key: &Key, request: &Request) -> bool {
 }
 
 fn echo_of(place: usize) -> String {
-    format!("end of {place}")
+    format!("{ECHO} {place}")
 }
 
 fn put_request(name: &[u8], request: &Request, into: &mut Vec<u8>) {
@@ -224,7 +227,9 @@ fn answer_to(request: &Request, reply: Reply) -> Result<Answer, Trouble> {
     Ok(match (request, reply) {
         (_, Reply::Error(error)) => answer_to_error(error),
         (Request::Get | Request::PutIfAbsent(_), Reply::Null) => Answer::Value(None),
-        (Request::Get | Request::PutIfAbsent(_), Reply::Bulk(bytes)) => {
+        (Request::Get | Request::PutIfAbsent(_), Reply::Bulk(bytes))
+            if !bytes.starts_with(ECHO.as_bytes()) =>
+        {
             Answer::Value(Some(decode_value(&bytes)?))
         }
         (Request::Set(_) | Request::SetFor(..), Reply::Status(_)) => Answer::Done,

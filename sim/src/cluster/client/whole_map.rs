@@ -36,7 +36,10 @@ impl Client {
             Listing::Keys => bulks_of(line.command(space, &[b"KEYS", b"*"]).await?),
             Listing::Scan => line.scan(space).await,
         };
+        // It takes a round trip for each partition, so its length is no sign of a pause.
+        let longest_wait = self.longest_wait;
         let listed = self.converse(protocol, conversation).await?;
+        self.longest_wait = longest_wait;
         let names = listed
             .iter()
             .map(|name| String::from_utf8_lossy(name).into_owned());

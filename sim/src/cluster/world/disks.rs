@@ -33,7 +33,7 @@ impl World {
         self.disk(member).harm(file, harm);
     }
 
-    /// Flips a bit of these bytes where the log last has them, and says whether it does.
+    /// Flips a bit in the last of these bytes where the log last has them, and says whether it does.
     pub fn flip_bit_in(&self, member: usize, bytes: &[u8]) -> bool {
         let disk = self.disk(member);
         let files = disk.files().into_iter().rev();
@@ -43,7 +43,7 @@ impl World {
                 .read(&name)
                 .windows(bytes.len())
                 .rposition(|it| it == bytes)?;
-            Some((name, (offset + bytes.len() / 2) as u64))
+            Some((name, (offset + bytes.len() - 1) as u64))
         });
         let flip = |(name, offset): &(String, u64)| {
             let offset = *offset;

@@ -18,7 +18,7 @@ const RELAXED_SYNC_WITHIN: Duration = millis(1500);
 /// Each stream has a window of 32 KiB in a simulation, which one write or one mending may overshoot.
 const QUEUED_BYTES_MAX: u64 = 1 << 20;
 /// A segment's header page, which outweighs the tiny segments of a simulation.
-const HEADER_BYTES: u64 = 4096;
+pub const HEADER_BYTES: u64 = 4096;
 
 pub struct Machine {
     pub node: NodeId,

@@ -1,5 +1,6 @@
 //! The machines, their disks and the network between them: all that a script can see and do.
 
+mod audit;
 mod disks;
 mod links;
 mod machine;
@@ -126,6 +127,13 @@ impl World {
         Some(primary.0.into())
     }
 
+    pub fn in_sync(&self, partition: u16) -> Vec<usize> {
+        match self.table() {
+            Some(table) => numbers(&table.partitions[usize::from(partition)].in_sync),
+            None => self.members().collect(),
+        }
+    }
+
     /// The Raft leader of the highest term so far. It may have died since.
     pub fn leader(&self) -> Option<usize> {
         self.journal().latest_leader()
@@ -133,13 +141,9 @@ impl World {
 
     /// A key of [`Space::Spread`] in a given partition. Some member must be serving.
     pub fn key_in(&self, partition: u16, prefix: &str) -> Key {
-        let member = self.members().find_map(|number| self.member(number));
-        let map = member
-            .expect("no member serves")
-            .map("nifi", Placement::Spread);
-        let map = map.expect("the map is open");
         let mut names = (0..).map(|number| format!("{prefix}{number}"));
-        let name = names.find(|name| map.key(name.as_bytes()).partition() == partition);
+        let name =
+            names.find(|name| self.partition_of(name).expect("no member serves") == partition);
         Space::Spread.key(&name.expect("there is no end of names"))
     }
 
@@ -192,7 +196,8 @@ impl World {
     }
 
     pub(super) fn see_table(&self, member: usize, table: &Arc<Table>) {
-        self.journal().see_table(member, table);
+        self.journal()
+            .show(|safety| safety.see_table(member, table));
         let mut newest = self.0.newest_table.lock();
         if newest
             .as_ref()
@@ -201,7 +206,6 @@ impl World {
             return;
         }
         for (number, partition) in table.partitions.iter().enumerate() {
-            let ids = |ids: &[MemberId]| Vec::from_iter(ids.iter().map(|id| usize::from(id.0)));
             if newest
                 .as_ref()
                 .is_none_or(|old| old.partitions[number] != *partition)
@@ -210,12 +214,14 @@ impl World {
                     "v{} partition {number}: epoch {}, primary {:?}, in sync {:?}, doubtful {:?}",
                     table.version,
                     partition.epoch.0,
-                    ids(partition.primary.as_slice()),
-                    ids(&partition.in_sync),
-                    ids(&partition.doubtful),
+                    numbers(partition.primary.as_slice()),
+                    numbers(&partition.in_sync),
+                    numbers(&partition.doubtful),
                 );
                 self.journal().tell("table", what);
-                self.history().losses.see_in_sync(ids(&partition.in_sync));
+                self.history()
+                    .losses
+                    .see_in_sync(numbers(&partition.in_sync));
             }
         }
         *newest = Some(table.clone());
@@ -265,6 +271,13 @@ impl World {
         self.0.machines[member].lock()
     }
 
+    /// Of a key in [`Space::Spread`], if some member serves.
+    fn partition_of(&self, name: &str) -> Option<u16> {
+        let member = self.members().find_map(|number| self.member(number))?;
+        let map = member.map("nifi", Placement::Spread).expect("it is open");
+        Some(map.key(name.as_bytes()).partition())
+    }
+
     async fn keep_watch(self) {
         loop {
             sleep(millis(100)).await;
@@ -277,4 +290,8 @@ impl World {
             }
         }
     }
+}
+
+fn numbers(members: &[MemberId]) -> Vec<usize> {
+    members.iter().map(|member| member.0.into()).collect()
 }

@@ -197,7 +197,7 @@ impl World {
         let mut machine = self.machine(member);
         if !std::mem::take(&mut machine.disk_was_faulty) && !machine.is_harmed {
             let detail = format!("member {member} failed on a sound disk: {failure}");
-            self.journal().violate(Invariant::Durable.broken(detail));
+            self.journal().violate(Invariant::Live.broken(detail));
         }
         machine.failure = Some(failure);
         drop(machine);

@@ -216,26 +216,25 @@ impl World {
         }
     }
 
-    /// A message is delivered at most once, but in a settled cluster it must reach every member.
+    /// A message is delivered at most once, so any one may be lost. But not all of them.
     async fn check_topic(&self) {
-        let (mut random, mut subscribers) = (self.random(), Vec::new());
+        let mut publisher = self.client(self.random().below(self.setup().members));
+        let publishing = tokio::spawn(async move {
+            loop {
+                sleep(millis(20)).await;
+                publisher
+                    .publish(&format!("last{}", now().as_micros()))
+                    .await;
+            }
+        });
         for member in self.members() {
-            subscribers.push(self.client(member).subscribe().await);
-        }
-        let message = format!("last{}", now().as_micros());
-        let mut publisher = self.client(random.below(self.setup().members));
-        let answer = publisher.publish(&message).await;
-        for (member, subscriber) in subscribers.into_iter().enumerate() {
-            let hears = async {
-                let mut subscriber = subscriber.ok()?;
-                while *subscriber.next().await? != *message {}
-                Some(())
-            };
-            if !matches!(timeout(DEADLINE, hears).await, Ok(Some(()))) {
-                let detail = format!("a message never reached member {member}, after {answer:?}");
-                self.fail(Invariant::Live.broken(detail)).await;
+            let hears = async { self.client(member).subscribe().await.ok()?.next().await };
+            if !matches!(timeout(DEADLINE, hears).await, Ok(Some(_))) {
+                self.fail(Invariant::Live.broken(format!("no message reaches member {member}")))
+                    .await;
             }
         }
+        publishing.abort();
     }
 
     fn check_bounds(&self, member: usize) -> Result<(), String> {

@@ -22,6 +22,12 @@ impl Store {
             .map_or(0, |(digests, partition)| digests.total(partition))
     }
 
+    /// Whether any map is known to have an unreadable row in a partition.
+    pub fn is_damaged(&self, partition: u16) -> bool {
+        let mut digests = self.maps.iter().filter_map(|map| map.digests.as_ref());
+        digests.any(|digests| digests.has_unreadable(partition))
+    }
+
     /// The same sum for each of its [ranges](Map::ranges).
     pub fn range_digests(&self, part: Map) -> Vec<u64> {
         let mut sums = self

@@ -34,6 +34,11 @@ impl Digests {
         self.sums(partition).map_or(0, |sums| sums.total)
     }
 
+    pub fn has_unreadable(&self, partition: u16) -> bool {
+        self.sums(partition)
+            .is_some_and(|sums| !sums.unreadable.is_empty())
+    }
+
     /// Empty if all would be zero.
     pub fn by_range(&self, partition: u16) -> &[u64] {
         self.sums(partition).map_or(&[], |sums| &sums.by_range)

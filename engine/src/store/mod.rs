@@ -139,6 +139,13 @@ impl Store {
         prefetch_entries(&self.maps, entries, &self.log, self.log.start());
     }
 
+    /// About the size of a key's record, without reading it. Zero if the key is certainly absent.
+    pub fn record_bytes(&self, key: &Key) -> u64 {
+        let index = &self.maps[usize::from(key.map)].index;
+        let place = index.first_place(key.partition, key.hash);
+        place.map_or(0, |place| place.bytes())
+    }
+
     /// Adds the parts of the log that looking up `key` would read. When data may be cold, load
     /// them without holding the store, so that nobody else waits for the disk.
     pub fn spans_of(&self, key: &Key, spans: &mut Vec<Span>) {

@@ -82,7 +82,7 @@ fn is_nested(mut ops: &[Op], depth_left: usize) -> bool {
 
 /// The first `count` outcomes. Returns `None` if some are still pinned in the log.
 pub fn encode_outcomes(outcomes: &Outcomes, count: usize) -> Option<Vec<u8>> {
-    let copies = serde_bytes::Bytes::new(outcomes.copies());
+    let copies = serde_bytes::Bytes::new(outcomes.copies_of_first(count));
     postcard::to_stdvec(&(&outcomes.list[..count], copies)).ok()
 }
 

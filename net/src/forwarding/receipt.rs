@@ -111,7 +111,7 @@ impl Receipts {
         let Some(name) = name_of(call).filter(|_| kept > 0) else {
             return Ok(());
         };
-        let fits = outcomes.copies().len() <= OUTCOMES_BYTES_MAX;
+        let fits = outcomes.copies_of_first(kept).len() <= OUTCOMES_BYTES_MAX;
         let encoded = fits.then(|| encode_outcomes(outcomes, kept)).flatten();
         let receipt = Receipt {
             call: order_of(call),

@@ -64,7 +64,7 @@ impl Execution<'_> {
         while let Some(op) = ops.get(self.outcomes.list.len()) {
             let first = self.outcomes.list.len();
             if let Some(gate) = &mut self.gate {
-                gate.admit(&ops[first..][..op.extent()])
+                gate.admit(&ops[first..][..op.extent()], store)
                     .map_err(Halt::at_gate)?;
             }
             let done = match op {
@@ -191,8 +191,5 @@ impl Execution<'_> {
 }
 
 fn is_pinned(outcome: &Outcome) -> bool {
-    match outcome {
-        Outcome::Key(report) => matches!(report.value, Some(Fetched::Large(_))),
-        other => matches!(other, Outcome::Page(_)),
-    }
+    matches!(outcome, Outcome::Page(_)) || matches!(outcome.fetched(), Some(Fetched::Large(_)))
 }

@@ -43,9 +43,9 @@ impl Member {
                 let edited = edit.apply(old.as_deref())?;
                 Work::Edited(Bytes::from(edited.value).into(), edited.number)
             }
-            Some(Action::Put { when, .. } | Action::Delete { when, .. }) => {
-                Work::Compared(when.holds_of_value(old.as_deref()))
-            }
+            Some(
+                Action::Put { when, .. } | Action::Delete { when, .. } | Action::Require(when),
+            ) => Work::Compared(when.holds_of_value(old.as_deref())),
             Some(Action::Expire { .. } | Action::Copy { .. }) => Work::Verified,
             _ => unreachable!("no other action looks at a large value"),
         };

@@ -188,6 +188,17 @@ impl<'a> Op<'a> {
         }
     }
 
+    /// The key whose stored value the op may write again.
+    #[inline]
+    pub(crate) fn rewritten_key(&self) -> Option<&Key<'a>> {
+        match self {
+            Self::Key(key, Action::Edit(_) | Action::Expire { .. } | Action::Copy { .. }) => {
+                Some(key)
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn action(&self) -> Option<&Action<'a>> {
         match self {
             Self::Key(_, action) => Some(action),

@@ -90,6 +90,13 @@ impl Outcome {
         }
     }
 
+    pub(crate) fn fetched(&self) -> Option<&Fetched> {
+        match self {
+            Self::Key(report) => report.value.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn number(&self) -> Result<i64, Refusal> {
         match self {
             Self::Number(number) => Ok(*number),
@@ -150,6 +157,17 @@ impl Outcomes {
     #[inline]
     pub(crate) fn copies(&self) -> &[u8] {
         &self.copies
+    }
+
+    /// As much of the copies as the first `count` outcomes refer to.
+    pub(crate) fn copies_of_first(&self, count: usize) -> &[u8] {
+        let ends = self.list[..count]
+            .iter()
+            .map(|outcome| match outcome.fetched() {
+                Some(Fetched::Copied(range)) => range.end,
+                _ => 0,
+            });
+        &self.copies[..ends.max().unwrap_or(0)]
     }
 
     /// Gives the next `ops` ops the same refusal.

@@ -284,17 +284,19 @@ fn removal_of<'a>(stamp: Stamp) -> Change<'a> {
 fn mismatched(mut ours: Vec<Stamp>, mut theirs: Vec<Stamp>) -> BTreeMap<u32, [Vec<Stamp>; 2]> {
     ours.sort_unstable();
     theirs.sort_unstable();
-    let mut found = BTreeMap::new();
-    for stamp in ours.iter().chain(&theirs) {
-        let sides = [&ours, &theirs].map(|stamps| {
-            let first = stamps.partition_point(|other| other.hash < stamp.hash);
-            let same_hash = stamps[first..]
-                .iter()
-                .take_while(|it| it.hash == stamp.hash);
-            &stamps[first..][..same_hash.count()]
+    let (mut found, mut sides) = (BTreeMap::new(), [&ours[..], &theirs[..]]);
+    while let Some(hash) = sides
+        .iter()
+        .flat_map(|it| it.first())
+        .map(|it| it.hash)
+        .min()
+    {
+        let held = sides.each_mut().map(|side| {
+            let same_hash = side.iter().take_while(|stamp| stamp.hash == hash).count();
+            side.split_off(..same_hash).expect("they were counted")
         });
-        if sides[0] != sides[1] {
-            found.insert(stamp.hash, sides.map(<[Stamp]>::to_vec));
+        if held[0] != held[1] {
+            found.insert(hash, held.map(<[Stamp]>::to_vec));
         }
     }
     found

@@ -2,7 +2,7 @@
 
 use larder_engine::{Change, Intent, Map, Revision, Value};
 
-use super::message::{Delta, Label, Order, Reply, Round, Summary, Supplied};
+use super::message::{Delta, Label, Order, Reply, Round, Standing, Summary, Supplied};
 use super::source::Source;
 use super::{Breach, Context, Replication, Role};
 use crate::cluster::{Epoch, LinkNumber, MemberId};
@@ -259,10 +259,10 @@ fn compare(
         let revision = store.revision();
         Reply::Equal { round, revision }
     } else {
-        let latest = store.latest(round.partition);
+        let standing = Standing::of(round.partition, store);
         Reply::Differs {
             round,
-            latest,
+            standing,
             maps,
         }
     })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use larder_engine::Position;
+use larder_engine::{Position, Store};
 
 use super::needs::Need;
 use super::{Context, Needs, Replication, Slot, WINDOW_BYTES};
@@ -42,7 +42,7 @@ impl Replication {
 impl Gate<'_> {
     /// Lets one op pass, or one group.
     #[inline]
-    pub fn admit(&mut self, ops: &[Op]) -> Result<(), Closed> {
+    pub fn admit(&mut self, ops: &[Op], store: &Store) -> Result<(), Closed> {
         let Reach::One(partition) = Reach::of(ops) else {
             return Err(Closed::Elsewhere);
         };
@@ -50,6 +50,11 @@ impl Gate<'_> {
         match Demand::of(ops) {
             Demand::Nothing => Ok(()),
             _ if planted!(UnboundedStream) => Ok(()),
+            Demand::Write(bytes) => {
+                let rewritten = ops.iter().filter_map(Op::rewritten_key);
+                let stored: u64 = rewritten.map(|key| store.record_bytes(key)).sum();
+                self.make_room(partition, Demand::Write(bytes + stored))
+            }
             demand => self.make_room(partition, demand),
         }
     }
@@ -123,7 +128,7 @@ impl Gate<'_> {
             let stream = streams.get_mut(copy.member);
             let stream = stream.expect("an attached copy has a stream");
             match demand {
-                Demand::Write(bytes) if !stream.has_room_for(self.admitted_bytes + bytes) => {
+                Demand::Write(bytes) if !stream.has_room_for(self.admitted_bytes, bytes) => {
                     stream.want(bytes, self.now);
                     return Err(match &stream.room.shortage {
                         Some((from_bytes, cause)) if bytes >= *from_bytes => {

@@ -162,8 +162,7 @@ impl Lead {
         }
     }
 
-    /// Steps aside for an in-sync copy that has later writes. They may be unacknowledged ones, or
-    /// ones that our disk has lost, and we cannot tell which.
+    /// Steps aside for a copy in better standing, if it may lead.
     pub fn defer_to(&mut self, member: MemberId) -> bool {
         let defers = self.row.may_be_led_by(member) && !planted!(LeadFromBehind);
         if defers && self.proposal.is_none() {

@@ -3,7 +3,7 @@
 //! A parcel is a [`Label`], a frame of orders, and a frame for each large value. The copy applies
 //! it as one batch, and takes it as a request for a lease.
 
-use larder_engine::{Change, Expiry, Revision, Stamp, Value};
+use larder_engine::{Change, Expiry, Revision, Stamp, Store, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Epoch;
@@ -89,7 +89,7 @@ pub enum Reply {
     },
     Differs {
         round: Round,
-        latest: Revision,
+        standing: Standing,
         maps: Vec<Summary>,
     },
     Listed {
@@ -100,6 +100,13 @@ pub enum Reply {
         round: Round,
         entries: Vec<Supplied>,
     },
+}
+
+/// What decides which of two in-sync copies that differ should lead.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Standing {
+    pub latest: Revision,
+    pub is_damaged: bool,
 }
 
 /// What a copy can take beyond the parcels that it has acknowledged.
@@ -184,6 +191,22 @@ impl<'a> Order<'a> {
             orders.push(order);
         }
         Ok(orders)
+    }
+}
+
+impl Standing {
+    pub fn of(partition: u16, store: &Store) -> Self {
+        Self {
+            latest: store.latest(partition),
+            is_damaged: store.is_damaged(partition),
+        }
+    }
+
+    /// A sound copy with later writes may have what our disk has lost. One with earlier writes
+    /// cannot mend our damage, which may be in the later ones, so those must be undone.
+    pub fn yields_to(self, other: Self) -> bool {
+        !other.is_damaged
+            && (other.latest > self.latest || self.is_damaged && other.latest < self.latest)
     }
 }
 

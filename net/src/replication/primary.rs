@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::comparison::{Bench, Comparison};
 use super::lead::{Backup, State};
-use super::message::{Label, Reply, Round};
+use super::message::{Label, Reply, Round, Standing};
 use super::stream::{Parcel, Stream};
 use super::{Breach, Context, Replication, Slot};
 use crate::cluster::{Incarnation, MemberId};
@@ -194,10 +194,10 @@ impl Replication {
         let Some(answered) = lead.copies.iter().position(is_answered) else {
             return Ok(());
         };
-        if let Reply::Differs { latest, .. } = answer {
+        if let Reply::Differs { standing, .. } = answer {
             // Our next write must be later than any that the copy is about to lose.
-            context.store.raise_revision(latest);
-            if latest > context.store.latest(partition) && lead.defer_to(member) {
+            context.store.raise_revision(standing.latest);
+            if Standing::of(partition, context.store).yields_to(standing) && lead.defer_to(member) {
                 lead.detach(|copy| copy.member == member, &self.streams, context.now);
                 lead.rest_until = context.now + REST_AFTER_REFUSAL;
                 self.has_news = true;
@@ -205,7 +205,11 @@ impl Replication {
             }
         }
 
-        let is_trusted = lead.row.in_sync.contains(&member) && !lead.row.doubtful.contains(&member);
+        // A start that our table has yet to show may have taken it out of the set.
+        let seated = self.table.members.get(&member).map(|it| it.incarnation);
+        let is_trusted = self.streams.get(member).map(|it| it.incarnation) == seated
+            && lead.row.in_sync.contains(&member)
+            && !lead.row.doubtful.contains(&member);
         let copy = &mut lead.copies[answered];
         let State::Comparing(comparison) = &mut copy.state else {
             unreachable!("the round was found");

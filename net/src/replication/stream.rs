@@ -162,8 +162,10 @@ impl Stream {
     }
 
     #[inline]
-    pub fn has_room_for(&self, bytes: u64) -> bool {
-        self.unacknowledged_bytes + bytes <= self.room.bytes
+    pub fn has_room_for(&self, admitted_bytes: u64, bytes: u64) -> bool {
+        // Room beyond the window is for one large write, which small ones must not crowd out.
+        let ahead = self.unacknowledged_bytes + admitted_bytes;
+        ahead < WINDOW_BYTES && ahead + bytes <= self.room.bytes
     }
 
     /// Whether even removals and messages must wait.

@@ -1,6 +1,5 @@
 //! Serving the calls of other members.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use bytes::Bytes;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use futures_util::{FutureExt, TryFutureExt};
 use larder_engine::Map;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::calling::Try;
@@ -22,6 +22,10 @@ use crate::replication::Breach;
 
 /// How long a call waits here for its partition to open, before its caller is asked to think again.
 const HOLD_MAX: Duration = Duration::from_secs(1);
+/// The most of large values that one link copies for its answers at once, or one value.
+const LARGE_BYTES_MAX: usize = 16 << 20;
+/// The most answers that are gathered before any is sent.
+const ANSWERS_PER_TURN: usize = 256;
 
 /// A call's head, while its ops are on their way.
 struct Head {
@@ -30,9 +34,10 @@ struct Head {
     maps: Vec<(u16, Map)>,
 }
 
-struct Finished {
+struct Finished<'a> {
     response: Response,
     outcomes: Option<Bytes>,
+    _room: Option<SemaphorePermit<'a>>,
     _owed: OwedReply,
 }
 
@@ -75,14 +80,16 @@ impl Member {
     }
 
     async fn take_calls(&self, mut link: Link) -> Result<Infallible, Breach> {
+        let room = Semaphore::new(LARGE_BYTES_MAX);
         let (mut head, mut running) = (None, FuturesUnordered::new());
         loop {
             tokio::select! {
                 biased;
                 Some(finished) = running.next() => {
-                    let mut batch = VecDeque::from([finished?]);
-                    while let Some(finished) = running.next().now_or_never().flatten() {
-                        batch.push_back(finished?);
+                    let mut batch = vec![finished?];
+                    let ready = std::iter::from_fn(|| running.next().now_or_never().flatten());
+                    for finished in ready.take(ANSWERS_PER_TURN) {
+                        batch.push(finished?);
                     }
                     for Finished { response, outcomes, .. } in &batch {
                         link.writer.feed(encode(response)).await?;
@@ -96,7 +103,7 @@ impl Member {
                     let mut next = Some(frame?);
                     while let Some(frame) = next {
                         match head.take() {
-                            Some(head) => running.push(self.answer(head, frame)),
+                            Some(head) => running.push(self.answer(head, frame, &room)),
                             None => head = self.take_request(&frame, &mut link).await?,
                         }
                         next = link.reader.next_buffered()?;
@@ -138,12 +145,21 @@ impl Member {
         Ok(None)
     }
 
-    async fn answer(&self, head: Head, body: Bytes) -> Result<Finished, Breach> {
+    async fn answer<'a>(
+        &self,
+        head: Head,
+        body: Bytes,
+        room: &'a Semaphore,
+    ) -> Result<Finished<'a>, Breach> {
         let (Head { number, call, maps }, owed) = (head, self.owe_reply());
         let ops = decode_ops(&body, call.ticket.partition, &maps)?;
+        let mut held_room = None;
         let (response, outcomes) = match self.serve_call(&call, &ops).await {
             Try::Served(mut outcomes) => {
-                self.copy_large_values(&mut outcomes).await;
+                if let bytes @ 1.. = large_bytes(&outcomes).min(LARGE_BYTES_MAX) {
+                    held_room = room.acquire_many(bytes as u32).await.ok();
+                    self.copy_large_values(&mut outcomes).await;
+                }
                 let frame = encode_outcomes(&outcomes, outcomes.list.len());
                 let frame = frame.expect("nothing is pinned any more");
                 let bytes = frame.len() as u64;
@@ -155,6 +171,7 @@ impl Member {
         Ok(Finished {
             response,
             outcomes,
+            _room: held_room,
             _owed: owed,
         })
     }
@@ -180,6 +197,8 @@ impl Member {
                     report.value = Some(outcomes.copy(&bytes));
                     Outcome::Key(report)
                 }
+                // A refusal would say that nothing was changed.
+                Err(_) if report.applied => Outcome::Refused(Refusal::Unknown.into()),
                 Err(refusal) => Outcome::Refused(refusal.into()),
             };
         }
@@ -209,6 +228,14 @@ impl Member {
         state.watches.release_all(caller);
         Ok(())
     }
+}
+
+fn large_bytes(outcomes: &Outcomes) -> usize {
+    let sizes = outcomes.list.iter().map(|outcome| match outcome.fetched() {
+        Some(Fetched::Large(large)) => large.len(),
+        _ => 0,
+    });
+    sizes.sum()
 }
 
 fn open(state: &mut State, map: &MapName) -> Result<Map, Breach> {

@@ -53,7 +53,9 @@ impl Member {
         let (peers, mut outcomes) = (self.peers(), Outcomes::default());
         while outcomes.list.len() < ops.len() {
             let done = outcomes.list.len();
-            if let Some(refusal) = self.reason_to_give_up(began) {
+            let bytes_max = self.options().request_bytes_max();
+            let oversize = Refusal::check_size("a reply", outcomes.copies().len(), bytes_max).err();
+            if let Some(refusal) = oversize.or_else(|| self.reason_to_give_up(began)) {
                 outcomes.refuse(ops.len() - done, refusal);
                 break;
             }

@@ -1,4 +1,4 @@
-//! What the cluster guide promises of an absence and of a split.
+//! What the cluster guide promises, and faults that broke those promises.
 
 use larder_sim::cluster::now;
 
@@ -42,5 +42,43 @@ fn a_member_that_is_cut_off_refuses_soon_and_recovers_by_itself() {
         world.require_service(&[C]).await;
         assert_eq!(client.get(&jam).await, Answer::value("plum"));
         end(&world).await;
+    });
+}
+
+/// Mending took the copy's older value, and the write that it replaced was then acknowledged.
+#[test]
+fn a_write_that_rots_before_it_is_copied_is_not_acknowledged() {
+    holds(async |world| {
+        let jam = begin(&world).await;
+        let (writer, reader) = (connected(&world, A).await, connected(&world, A).await);
+        world.cut_one_way(A, B);
+        world.cut_one_way(A, C);
+        let write = meanwhile(writer, &jam, set("quince"));
+        sleep(millis(30)).await;
+        assert!(world.flip_bit_in(A, b"quince"));
+        let read = meanwhile(reader, &jam, Request::Get);
+        sleep(millis(30)).await;
+        world.reset_link(A, B);
+        world.reset_link(A, C);
+        world.mend_all();
+
+        assert_eq!(write.await.unwrap(), Answer::Unknown);
+        assert_eq!(read.await.unwrap(), Answer::value("plum"));
+        end(&world).await;
+    });
+}
+
+#[test]
+fn a_forwarded_write_keeps_no_receipt_of_the_reads_that_follow_it() {
+    holds(async |world| {
+        let jam = begin(&world).await;
+        let mut client = world.client(B);
+        assert_eq!(client.set(&jam, "quince*3000").await, Answer::Done);
+        let live_bytes = || world.member(A).unwrap().usage().live_bytes;
+        let before = live_bytes();
+        let mut asks = vec![(world.key_in(0, "honey"), set("heather"))];
+        asks.resize(4, (jam, Request::Get));
+        client.pipeline(Protocol::Redis, &asks).await;
+        assert!(live_bytes() < before + 300);
     });
 }

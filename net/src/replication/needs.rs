@@ -33,9 +33,12 @@ pub enum Safety {
 
 impl Needs {
     pub(crate) fn add(&mut self, need: Need) {
-        self.copies
-            .pop_if(|last| (last.partition, last.epoch) == (need.partition, need.epoch));
-        self.copies.push(need);
+        match self.copies.last_mut() {
+            Some(last) if (last.partition, last.epoch) == (need.partition, need.epoch) => {
+                last.through = last.through.max(need.through);
+            }
+            _ => self.copies.push(need),
+        }
     }
 
     pub(crate) fn merge(&mut self, other: Self) {

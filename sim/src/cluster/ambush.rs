@@ -106,7 +106,8 @@ async fn interrupt_a_mending(
     random: &mut Random,
 ) {
     world.inflict("interrupt a mending by", primary);
-    let pairs: Vec<_> = (0..12)
+    // The larger number is too many for one batch.
+    let pairs: Vec<_> = (0..random.pick(&[12, 12, 30]))
         .map(|it| Space::Pair.key(&format!("twins{it}")))
         .collect();
     backups

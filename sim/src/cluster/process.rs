@@ -53,10 +53,7 @@ impl Process {
             self.open_door(NIFI_PORT, nifi).await?,
             self.open_door(REDIS_PORT, redis).await?,
         ];
-        self.world.machine(self.number).member = Some(member.clone());
-        self.world
-            .journal()
-            .tell(format_args!("member {}", self.number), "ready");
+        self.world.see_ready(self.number, &member);
         let stop = async {
             self.stop.notified().await;
             doors.iter().for_each(|door| door.abort());
@@ -82,12 +79,7 @@ impl Process {
             self.number,
             cluster.clone(),
         ));
-        let member = Member::join(cluster.clone(), disk, setup.store_options(), options).await?;
-        let table = cluster.table();
-        self.world
-            .journal()
-            .show(|safety| safety.see_ready(self.number, &table));
-        Ok(member)
+        Ok(Member::join(cluster, disk, setup.store_options(), options).await?)
     }
 
     fn cluster_options(&self) -> ClusterOptions {

@@ -6,7 +6,7 @@ use larder_engine::{Geometry, Lifetime, Options, Store, Timestamp};
 use larder_net::op::{Action, Condition, Op, Outcomes};
 use larder_net::{Member, MemberOptions, Placement};
 use larder_sim::SimDisk;
-use larder_sim::cluster::{Answer, Setup, Workload, millis, now, script};
+use larder_sim::cluster::{Answer, Protocol, Request, Setup, Space, Workload, millis, now, script};
 use madsim::runtime::Runtime;
 use tokio::time::sleep;
 
@@ -110,5 +110,23 @@ fn a_member_stops_at_once_while_its_peers_keep_calling() {
         let began = now();
         world.stop(0).await;
         assert!(now() - began < millis(500));
+    });
+}
+
+/// The read needed less of the copies than the write before it, and its need took that one's place.
+#[test]
+fn a_pipelined_read_does_not_hurry_the_reply_to_a_write() {
+    script(0, Setup::default(), async |world| {
+        world.start_all();
+        world.settle().await;
+        let (jam, twins) = (Space::Whole.key("jam"), Space::Pair.key("twins"));
+        world.slow_disk(1, millis(100));
+        let (mut earlier, key) = (world.client(0), twins.clone());
+        tokio::spawn(async move { earlier.set(&key, "born").await });
+        sleep(millis(50)).await;
+
+        let asks = [(jam, Request::Set("plum".into())), (twins, Request::Get)];
+        let answers = world.client(0).pipeline(Protocol::Redis, &asks).await;
+        assert_eq!(answers, [Answer::Done, Answer::value("born")]);
     });
 }

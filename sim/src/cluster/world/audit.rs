@@ -21,17 +21,16 @@ impl World {
         let Some(value) = told.filter(|&it| self.history().last_value(key) == Some(it)) else {
             return;
         };
-        // The bytes of a large value are not next to its key.
-        if self.setup().durability == Durability::Relaxed || value.contains('*') {
+        if self.setup().durability == Durability::Relaxed {
             return;
         }
         let partition = match key.space {
             Space::Spread => self.partition_of(&key.name),
-            Space::Whole => Some(0),
-            Space::Pair | Space::Cache => None,
+            Space::Whole => 0,
+            Space::Pair | Space::Cache => return,
         };
         let record = format!("{}{value}", key.name);
-        for member in partition.map(|it| self.in_sync(it)).unwrap_or_default() {
+        for member in self.in_sync(partition) {
             let is_harmed = self.machine(member).is_harmed;
             if !is_harmed && !has_synced(&self.disk(member), record.as_bytes()) {
                 self.journal().violate(Invariant::Durable.broken(format!(

@@ -10,9 +10,10 @@ mod verdict;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use larder_engine::Map;
 use larder_net::cluster::{Cluster, Command, MemberId, Table};
 use larder_net::{Member, Placement};
 use madsim::net::NetSim;
@@ -48,6 +49,8 @@ struct Shared {
     machines: Vec<Mutex<Machine>>,
     /// The clients' machine, which no fault ends.
     outside: NodeHandle,
+    /// Says which partition a key is in.
+    spread: OnceLock<Map>,
     newest_table: Mutex<Option<Arc<Table>>>,
 }
 
@@ -74,6 +77,7 @@ impl World {
             outside: Handle::current()
                 .get_node(madsim::plugin::node())
                 .expect("this task runs on it"),
+            spread: OnceLock::new(),
             newest_table: Mutex::default(),
             machines,
             journal,
@@ -139,11 +143,10 @@ impl World {
         self.journal().latest_leader()
     }
 
-    /// A key of [`Space::Spread`] in a given partition. Some member must be serving.
+    /// A key of [`Space::Spread`] in a given partition. Some member must have served.
     pub fn key_in(&self, partition: u16, prefix: &str) -> Key {
         let mut names = (0..).map(|number| format!("{prefix}{number}"));
-        let name =
-            names.find(|name| self.partition_of(name).expect("no member serves") == partition);
+        let name = names.find(|name| self.partition_of(name) == partition);
         Space::Spread.key(&name.expect("there is no end of names"))
     }
 
@@ -193,6 +196,18 @@ impl World {
     pub(super) fn inflict(&self, fault: &str, on: impl fmt::Debug) {
         self.say(format_args!("{fault} {on:?}"));
         self.journal().count(fault);
+    }
+
+    pub(super) fn see_ready(&self, number: usize, member: &Member) {
+        self.journal()
+            .tell(format_args!("member {number}"), "ready");
+        self.machine(number).member = Some(member.clone());
+        let map = || member.map("nifi", Placement::Spread).expect("it is open");
+        self.0.spread.get_or_init(map);
+        if let Some(table) = self.cluster(number).map(|cluster| cluster.table()) {
+            self.journal()
+                .show(|safety| safety.see_ready(number, &table));
+        }
     }
 
     pub(super) fn see_table(&self, member: usize, table: &Arc<Table>) {
@@ -271,11 +286,10 @@ impl World {
         self.0.machines[member].lock()
     }
 
-    /// Of a key in [`Space::Spread`], if some member serves.
-    fn partition_of(&self, name: &str) -> Option<u16> {
-        let member = self.members().find_map(|number| self.member(number))?;
-        let map = member.map("nifi", Placement::Spread).expect("it is open");
-        Some(map.key(name.as_bytes()).partition())
+    /// Of a key in [`Space::Spread`].
+    fn partition_of(&self, name: &str) -> u16 {
+        let map = self.0.spread.get().expect("some member has served");
+        map.key(name.as_bytes()).partition()
     }
 
     async fn keep_watch(self) {

@@ -164,7 +164,7 @@ fn long_length(input: &[u8], start: usize, kind: &str) -> Result<(i64, usize), S
     parsed.map_or_else(|| malformed(format!("invalid {kind} length")), Ok)
 }
 
-fn next_line(input: &mut &[u8]) -> Result<Request, Stop> {
+pub(super) fn next_line(input: &mut &[u8]) -> Result<Request, Stop> {
     let end = match memchr(b'\n', &input[..input.len().min(LINE_BYTES_MAX)]) {
         Some(end) => end,
         None if input.len() < LINE_BYTES_MAX => return Err(Stop::Incomplete),

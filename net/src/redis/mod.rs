@@ -165,7 +165,9 @@ impl<S: Stream> Conversation<'_, S> {
         match ending {
             Ending::Full => {}
             Ending::Alone(alone) => Box::pin(self.serve_alone(alone, &arguments[1..])).await?,
-            Ending::Inline(words) => Box::pin(self.serve_inline(&words)).await?,
+            Ending::Inline(words) => {
+                Box::pin(self.serve_inline(words, input, requests_max)).await?;
+            }
             Ending::Stopped(Stop::Incomplete) => return Ok(false),
             Ending::Stopped(Stop::Malformed(problem)) => {
                 self.reply(Frame::Error(
@@ -181,24 +183,38 @@ impl<S: Stream> Conversation<'_, S> {
         Ok(!input.is_empty())
     }
 
-    async fn serve_inline(&mut self, words: &[Vec<u8>]) -> Result<(), Hangup> {
-        let arguments: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
-        // A web page can make a browser post any lines to a local port.
-        let is_http = |first: &&[u8]| {
-            [&b"post"[..], b"host:"]
-                .iter()
-                .any(|word| first.eq_ignore_ascii_case(word))
-        };
-        if arguments.first().is_some_and(is_http) {
-            return Err(Hangup::Malformed(
-                "it spoke HTTP; use the admin port for that".into(),
-            ));
+    /// Serves a line and those that follow it as one batch, since each batch may be a round trip
+    /// to another member.
+    async fn serve_inline(
+        &mut self,
+        first: Vec<Vec<u8>>,
+        input: &mut &[u8],
+        requests_max: usize,
+    ) -> Result<(), Hangup> {
+        let mut rest = *input;
+        let mut lines = vec![(first, rest)];
+        while lines.len() < requests_max
+            && !rest.starts_with(b"*")
+            && let Ok(Request::Inline(words)) = decode::next_line(&mut rest)
+        {
+            lines.push((words, rest));
         }
+
         let mut batch = Batch::expecting(0);
-        match batch.add(&mut self.session, &arguments) {
-            Some(alone) => self.serve_alone(alone, &arguments[1..]).await,
-            None => batch.run(&mut self.connection).await,
+        for (words, rest) in &lines {
+            *input = rest;
+            let arguments: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+            if arguments.first().is_some_and(|first| is_http(first)) {
+                return Err(Hangup::Malformed(
+                    "it spoke HTTP; use the admin port for that".into(),
+                ));
+            }
+            if let Some(alone) = batch.add(&mut self.session, &arguments) {
+                batch.run(&mut self.connection).await?;
+                return self.serve_alone(alone, &arguments[1..]).await;
+            }
         }
+        batch.run(&mut self.connection).await
     }
 
     async fn serve_alone(&mut self, command: Alone, arguments: &[&[u8]]) -> Result<(), Hangup> {
@@ -251,4 +267,11 @@ impl<S: Stream> Conversation<'_, S> {
     fn reply(&mut self, frame: Frame) {
         frame.encode(&mut self.connection.output, self.session.version);
     }
+}
+
+/// A web page can make a browser post any lines to a local port.
+fn is_http(first_word: &[u8]) -> bool {
+    [&b"post"[..], b"host:"]
+        .iter()
+        .any(|word| first_word.eq_ignore_ascii_case(word))
 }

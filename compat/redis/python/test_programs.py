@@ -19,7 +19,9 @@ def run(larder):
 
 
 @pytest.mark.parametrize("protocol", ["-2", "-3"])
-def test_cli_runs_a_script(run, protocol):
+def test_cli_runs_a_script(run, client, protocol):
+    # A new cluster's first answer takes over half a second, which redis-cli would remark on.
+    assert client.dbsize() == 0
     script = "PING\nSET jam plum\nGET jam\nGET tea\nINCR jars\n"
     replies = run("redis-cli", protocol, "--no-raw", stdin=script)
     assert replies == ["PONG", "OK", '"plum"', "(nil)", "(integer) 1"]

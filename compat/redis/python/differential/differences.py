@@ -3,10 +3,13 @@
 The grammar names no command, subcommand or setting that Larder lacks.
 """
 
+import os
 import re
 import time
 from itertools import pairwise
 
+# In a cluster, a message may reach its subscribers after PUBLISH has been answered.
+MESSAGES_MAY_LAG = "MEMBER_BIN" in os.environ
 SUBSCRIBING = (b"subscribe", b"psubscribe", b"unsubscribe", b"punsubscribe")
 NAME_BYTES_MAX = 1024
 

@@ -4,7 +4,7 @@ from collections import Counter
 from random import Random
 
 from .agreement import messages_agree, replies_agree
-from .differences import SUBSCRIBING, is_withheld
+from .differences import MESSAGES_MAY_LAG, SUBSCRIBING, is_withheld
 from .grammar import KEYS, Grammar
 from .wire import CLOSED, Wire, as_array, as_line, show
 
@@ -153,7 +153,8 @@ class Run:
         (heard, redis), (also_heard, larder) = (
             client.read_reply(wire, words) for wire in client.wires
         )
-        self.require(messages_agree(heard, also_heard), heard, also_heard)
+        if not MESSAGES_MAY_LAG:
+            self.require(messages_agree(heard, also_heard), heard, also_heard)
         self.require(replies_agree(words, client.queued, redis, larder), redis, larder)
         self.count(client, words, heard, redis[0])
         client.note(words, redis[0])

@@ -222,14 +222,14 @@ impl Lead {
         // A doubtful primary must see every copy, since any may have what it lost.
         let is_doubtful = self.row.doubtful.contains(&self.me);
         let mut in_sync = vec![self.me];
-        let mut lagging = Vec::new();
+        let (mut lagging, mut too_different) = (Vec::new(), Vec::new());
         for copy in &self.copies {
             let has_joined = copy.joining.zip(streams.get(copy.member));
             let has_joined = has_joined.is_some_and(|(from, stream)| stream.acknowledged >= from);
             if !copy.is_in_sync {
                 in_sync.extend(has_joined.then_some(copy.member));
             } else if copy.is_too_different() {
-                continue;
+                too_different.push(copy.member);
             } else if copy.is_lagging(contacts, now) && !is_doubtful {
                 lagging.push(copy.member);
             } else {
@@ -238,6 +238,10 @@ impl Lead {
         }
         // Below the floor nothing is served either way, and a copy that stays can take over.
         lagging.sort_by_key(|&member| !contacts.hears(member));
+        // Those that are too different must leave to be mended, but can do so one at a time.
+        let is_being_mended = |copy: &Backup| !copy.is_in_sync && copy.is_attached();
+        let leaving = usize::from(!self.copies.iter().any(is_being_mended));
+        lagging.extend(too_different.into_iter().skip(leaving));
         lagging.truncate(self.row.floor().saturating_sub(in_sync.len()));
         in_sync.append(&mut lagging);
 

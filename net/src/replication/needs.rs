@@ -13,6 +13,8 @@ pub struct Needs {
     pub(crate) copies: Vec<Need>,
     /// When the requests began to wait, if that was before anyone waited for their safety.
     pub(crate) since: Option<Instant>,
+    /// They waited in vain for a primary, and so have the requests that were sent along with them.
+    pub(crate) is_overdue: bool,
 }
 
 /// A partition's changes up to a position of our log, on all of its in-sync copies.

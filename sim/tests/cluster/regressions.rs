@@ -130,3 +130,21 @@ fn a_pipelined_read_does_not_hurry_the_reply_to_a_write() {
         assert_eq!(answers, [Answer::Done, Answer::value("born")]);
     });
 }
+
+/// Each transaction was held for the whole deadline in turn, and no reply left until the last.
+#[test]
+fn pipelined_transactions_wait_for_a_primary_together() {
+    let setup = Setup {
+        backups: 0,
+        ..Setup::default()
+    };
+    script(0, setup, async |world| {
+        world.start_all();
+        world.settle().await;
+        world.kill(0);
+        let (mut client, twins) = (world.client(1), Space::Pair.key("twins"));
+        let answers = client.read_all(&vec![twins; 10]).await;
+        assert!(answers.iter().all(|it| matches!(it, Answer::Refused(_))));
+        assert!(client.longest_wait < millis(9000));
+    });
+}

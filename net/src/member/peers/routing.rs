@@ -24,7 +24,8 @@ struct Shares<'a>(BTreeMap<u16, Share<'a>>);
 impl Member {
     /// Adds an outcome for each op.
     pub(in crate::member) async fn route(&self, mut ops: &[Op<'_>], outcomes: &mut Outcomes) {
-        let began = Instant::now();
+        let overdue_since = outcomes.needs.since.filter(|_| outcomes.needs.is_overdue);
+        let began = overdue_since.unwrap_or_else(Instant::now);
         while !ops.is_empty() {
             let run = ops.split_off(..until_message_must_wait(ops));
             let run = run.expect("the run is a part of the ops");
@@ -46,6 +47,7 @@ impl Member {
             }
         }
         outcomes.needs.since = Some(began);
+        outcomes.needs.is_overdue = began.elapsed() > ADMISSION_DEADLINE;
     }
 
     /// Holds the ops through a failover.

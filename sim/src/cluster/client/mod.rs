@@ -240,7 +240,8 @@ impl Client {
                 Answer::Unknown
             }
             Err(_) => {
-                let detail = format!("member {member} left a request of {started:?} unanswered");
+                let detail =
+                    format!("member {member} left unanswered a request made at {started:.4?}");
                 journal.violate(Invariant::RepliesMatch.broken(detail));
                 Answer::Unknown
             }

@@ -39,6 +39,11 @@ impl Contacts {
         self.heard(member).is_some()
     }
 
+    /// Heard, and able to take part.
+    pub fn is_well(&self, member: MemberId) -> bool {
+        self.well_for(member).is_some()
+    }
+
     /// Heard without a break for a second, and well.
     pub fn is_fit(&self, member: MemberId) -> bool {
         self.heard(member)

@@ -55,7 +55,7 @@ impl View<'_> {
     }
 
     fn is_ready(&self, member: MemberId) -> bool {
-        self.contacts.well_for(member).is_some() && self.is_seated(member)
+        self.contacts.is_well(member) && self.is_seated(member)
     }
 }
 

@@ -82,7 +82,7 @@ impl Backup {
     fn is_lagging(&self, contacts: &Contacts, now: Duration) -> bool {
         let unequal_for = now.saturating_sub(self.unequal_since);
         match self.state {
-            State::Detached => !contacts.is_fit(self.member) || unequal_for > DETACHMENT_MAX,
+            State::Detached => !contacts.is_well(self.member) || unequal_for > DETACHMENT_MAX,
             State::Comparing(_) => unequal_for > COMPARISON_MAX,
             State::Following => false,
         }

@@ -72,6 +72,8 @@ pub enum Bug {
     ExpireByLocalClock,
     /// A refused request gets no reply, so later replies take its place.
     DropErrorReply,
+    /// Peers are dialled in an order that the seed does not fix.
+    UnseededOrder,
 }
 
 thread_local! {

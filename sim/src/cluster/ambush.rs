@@ -19,12 +19,13 @@ pub async fn spring(world: &World, random: &mut Random) {
     let primary = world.primary(0).expect("the cluster is settled");
     let mut backups = world.in_sync(0);
     backups.retain(|&member| member != primary);
-    match random.below(7) {
+    match random.below(8) {
         0 => mix_up_disks(world, random).await,
         1 => depose_a_living_primary(world, primary, random.pick(&backups)).await,
         2 | 3 => interrupt_a_mending(world, primary, &backups, random).await,
         4 => orphan_a_write(world, primary, random.pick(&backups)).await,
         5 => flood_a_stalled_backup(world, primary, random.pick(&backups)).await,
+        6 => rob_the_primary(world, primary).await,
         _ => fill_a_disk(world, primary, random.pick(&world.in_sync(0))).await,
     }
     recover(world, &Workload::start(world, true)).await;
@@ -134,6 +135,19 @@ async fn orphan_a_write(world: &World, primary: usize, backup: usize) {
     impatient(world, primary).set(&key, "found").await;
     world.cut_power(primary);
     world.client(backup).get(&key).await;
+}
+
+/// All crash, and the primary alone comes back without its last write.
+async fn rob_the_primary(world: &World, primary: usize) {
+    world.inflict("take the last write from", primary);
+    world
+        .client(primary)
+        .set(&Space::Whole.key("heirloom"), "kept")
+        .await;
+    world.members().for_each(|member| world.kill(member));
+    world.cut_power(primary);
+    // This looks like a torn write, so the store trims it.
+    world.flip_bit_in(primary, b"heirloomkept");
 }
 
 /// What waits for the backup must stay within its bound.

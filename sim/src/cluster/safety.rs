@@ -101,7 +101,7 @@ impl Safety {
                 .unwrap_or_else(|| panic!("{event:?} lacks {name}"))
         };
         match event.message.as_str() {
-            "saved a vote" => {
+            "saved a vote" | "recalled a vote" => {
                 let vote = Vote {
                     term: number("term"),
                     is_committed: event.field("committed") == Some("true"),

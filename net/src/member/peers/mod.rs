@@ -79,7 +79,11 @@ impl Member {
         self.spawn(self.clone().propose_edits());
         self.spawn(self.clone().watch_disk());
         self.spawn(self.clone().accept_links());
-        for &peer in peers.cluster.table().members.keys() {
+        let mut members: Vec<_> = peers.cluster.table().members.keys().copied().collect();
+        if planted!(UnseededOrder) {
+            members.sort_by_key(|it| std::process::id().rotate_right(it.0.into()));
+        }
+        for peer in members {
             if peer != peers.me {
                 self.spawn(self.clone().keep_link(peer, Purpose::Stream));
                 self.spawn(self.clone().keep_link(peer, Purpose::Calls));

@@ -19,13 +19,14 @@ pub async fn spring(world: &World, random: &mut Random) {
     let primary = world.primary(0).expect("the cluster is settled");
     let mut backups = world.in_sync(0);
     backups.retain(|&member| member != primary);
-    match random.below(8) {
+    match random.below(10) {
         0 => mix_up_disks(world, random).await,
         1 => depose_a_living_primary(world, primary, random.pick(&backups)).await,
         2 | 3 => interrupt_a_mending(world, primary, &backups, random).await,
         4 => orphan_a_write(world, primary, random.pick(&backups)).await,
         5 => flood_a_stalled_backup(world, primary, random.pick(&backups)).await,
         6 => rob_the_primary(world, primary).await,
+        7 | 8 => wake_a_deposed_primary(world, primary).await,
         _ => fill_a_disk(world, primary, random.pick(&world.in_sync(0))).await,
     }
     recover(world, &Workload::start(world, true)).await;
@@ -97,6 +98,33 @@ async fn depose_a_living_primary(world: &World, primary: usize, backup: usize) {
     writer.set(&key, "new").await;
     reader.patience = millis(100);
     reader.get(&key).await;
+}
+
+/// A primary is paused with a write under way, and wakes to hear that its copies refused it. Then
+/// its heir hands the partition back, and is written to before it hears that this is done.
+async fn wake_a_deposed_primary(world: &World, primary: usize) {
+    world.inflict("wake the deposed primary", primary);
+    let others = |member| world.members().filter(move |&other| other != member);
+    let (key, mut sleeper) = (Space::Whole.key("spindle"), world.client(primary));
+    let heir = || world.primary(0).filter(|&it| it != primary);
+    let slumber = async {
+        others(primary).for_each(|other| world.cut_one_way(primary, other));
+        sleep(millis(50)).await;
+        world.pause(primary);
+        world.until("it has an heir", || heir().is_some()).await;
+        world.mend_all();
+        sleep(millis(400)).await;
+        world.resume(primary);
+    };
+    tokio::join!(sleeper.set(&key, "spun"), slumber);
+
+    sleep(millis(500)).await;
+    let proposal = world.event(|event| event.message == "saved entries");
+    if let (Ok(_), Some(heir)) = (timeout(millis(2000), proposal).await, heir()) {
+        others(heir).for_each(|other| world.cut_one_way(other, heir));
+        sleep(millis(50)).await;
+        impatient(world, heir).set(&key, "cut").await;
+    }
 }
 
 /// The primary alone has some transactions, and dies while it passes them on.

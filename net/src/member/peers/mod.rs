@@ -81,7 +81,9 @@ impl Member {
         self.spawn(self.clone().accept_links());
         let mut members: Vec<_> = peers.cluster.table().members.keys().copied().collect();
         if planted!(UnseededOrder) {
-            members.sort_by_key(|it| std::process::id().rotate_right(it.0.into()));
+            let salt = std::process::id().into();
+            members
+                .sort_by_key(|it| xxhash_rust::xxh3::xxh3_64_with_seed(&it.0.to_le_bytes(), salt));
         }
         for peer in members {
             if peer != peers.me {

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use larder_engine::Position;
+use larder_engine::{Position, Store};
 
 use super::comparison::Comparison;
 use super::stream::Streams;
@@ -173,11 +173,12 @@ impl Lead {
     }
 
     /// Decides what to propose, and whether to serve.
-    pub fn review(&mut self, streams: &Streams, contacts: &Contacts, now: Duration) {
+    pub fn review(&mut self, streams: &Streams, contacts: &Contacts, store: &Store, now: Duration) {
         if self.proposal.is_none() {
             self.count_newcomers();
             self.proposal = self
                 .wanted_in_sync(streams, contacts, now)
+                .filter(|_| !self.awaits_mending(store))
                 .or_else(|| self.wanted_hand_over(streams, contacts, now));
         }
         let is_leaving = self.is_leaving || matches!(self.proposal, Some(Edit::HandOver(_)));
@@ -198,6 +199,17 @@ impl Lead {
 
     fn reaches_floor(&self) -> bool {
         self.row.in_sync.len() >= self.row.floor()
+    }
+
+    /// A copy that leaves the set is made equal to ours, damage and all. So the set stands until
+    /// a copy that could mend us has been compared.
+    fn awaits_mending(&self, store: &Store) -> bool {
+        let mut trusted = self.copies.iter().filter(|copy| {
+            copy.is_in_sync && !self.row.doubtful.contains(&copy.member) && !copy.is_too_different()
+        });
+        trusted.clone().next().is_some()
+            && !trusted.any(Backup::is_following)
+            && store.is_damaged(self.number)
     }
 
     fn count_newcomers(&mut self) {
@@ -242,13 +254,16 @@ impl Lead {
         let is_being_mended = |copy: &Backup| !copy.is_in_sync && copy.is_attached();
         let leaving = usize::from(!self.copies.iter().any(is_being_mended));
         lagging.extend(too_different.into_iter().skip(leaving));
-        lagging.truncate(self.row.floor().saturating_sub(in_sync.len()));
-        in_sync.append(&mut lagging);
-
         let is_unproven = |member: &MemberId| {
             let mut copies = self.copies.iter();
             copies.any(|copy| copy.member == *member && !copy.is_following())
         };
+        let is_sure =
+            |member: &&MemberId| !self.row.doubtful.contains(member) || !is_unproven(member);
+        let sure = in_sync.iter().filter(is_sure).count();
+        lagging.truncate(self.row.floor().saturating_sub(sure));
+        in_sync.append(&mut lagging);
+
         let is_all_in_doubt = is_doubtful && in_sync.iter().any(is_unproven);
         let mut doubtful = self.row.doubtful.clone();
         doubtful.retain(|member| is_all_in_doubt || is_unproven(member));

@@ -137,7 +137,7 @@ impl Replication {
             }
 
             let (was_open, had_proposal) = (lead.is_open, lead.proposal.is_some());
-            lead.review(&self.streams, &self.contacts, context.now);
+            lead.review(&self.streams, &self.contacts, context.store, context.now);
             if lead.is_open != was_open {
                 context.store.set_leading(lead.number, lead.is_open);
                 let (partition, epoch, open) = (lead.number, lead.row.epoch.0, lead.is_open);

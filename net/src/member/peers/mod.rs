@@ -42,7 +42,8 @@ pub(super) struct Peers {
 
 impl Peers {
     pub fn is_cut_off(&self) -> bool {
-        self.is_cut_off.load(Ordering::Relaxed)
+        // The flag is a tick old, and must not refuse a client who was just told "ready".
+        self.is_cut_off.load(Ordering::Relaxed) && self.cluster.contacts().is_cut_off()
     }
 }
 

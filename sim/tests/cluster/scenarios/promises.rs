@@ -82,3 +82,24 @@ fn a_forwarded_write_keeps_no_receipt_of_the_reads_that_follow_it() {
         assert!(live_bytes() < before + 300);
     });
 }
+
+/// The one good copy was swapped out of the set while it was away, and was then made equal to the
+/// damaged one.
+#[test]
+fn a_damaged_primary_waits_for_the_copy_that_can_mend_it() {
+    holds(async |world| {
+        let jam = begin(&world).await;
+        take_out_of_sync(&world, B).await;
+        assert_eq!(world.client(A).set(&jam, "quince").await, Answer::Done);
+        world.kill(C);
+        sleep(millis(100)).await;
+        assert!(world.flip_bit_in(A, b"quince"));
+        world.start(B);
+        sleep(millis(5000)).await;
+
+        world.start(C);
+        world.settle().await;
+        assert_eq!(world.client(B).get(&jam).await, Answer::value("quince"));
+        end(&world).await;
+    });
+}

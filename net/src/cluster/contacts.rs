@@ -9,6 +9,9 @@ pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 const SILENCE: Duration = Duration::from_millis(750);
 const FIT_AFTER: Duration = Duration::from_secs(1);
 const CUT_OFF_AFTER: Duration = Duration::from_millis(2500);
+/// A peer that answers no sooner than this has had trouble, or this member has.
+const GAP: Duration = Duration::from_millis(300);
+const STEADY_AFTER: Duration = Duration::from_millis(500);
 /// The member looks at the clock far more often, so a longer step means that it was paused.
 const STEP_MAX: Duration = Duration::from_millis(150);
 
@@ -29,6 +32,8 @@ struct Contact {
     heard_at: Duration,
     /// Since when it has been heard without a break, in one incarnation.
     heard_since: Duration,
+    /// Since when its answers have come without a gap.
+    steady_since: Duration,
     /// Since when it has been well, too.
     well_since: Duration,
 }
@@ -98,6 +103,8 @@ impl Contacts {
             report,
             heard_at: now,
             heard_since: last.map_or(now, |it| it.heard_since),
+            steady_since: (last.filter(|it| now - it.heard_at < GAP))
+                .map_or(now, |it| it.steady_since),
             well_since: (last.filter(|it| it.report.well)).map_or(now, |it| it.well_since),
         };
         if let Some(slot) = self.members.get_mut(member.index()) {
@@ -111,6 +118,17 @@ impl Contacts {
 
     pub(super) fn hears_majority(&self) -> bool {
         self.reach(self.me) >= self.majority()
+    }
+
+    /// If not, another's silence may be this member's own trouble.
+    pub(super) fn hears_majority_steadily(&self) -> bool {
+        let is_steady = |member: &MemberId| {
+            *member == self.me
+                || self.heard(*member).is_some_and(|it| {
+                    self.now - it.heard_at < GAP && self.now - it.steady_since >= STEADY_AFTER
+                })
+        };
+        self.ids().filter(is_steady).count() >= self.majority()
     }
 
     pub(super) fn own_report(&self) -> Report {

@@ -29,6 +29,10 @@ struct View<'a> {
 impl View<'_> {
     fn successor(&self, partition: &Partition) -> Option<MemberId> {
         let reach = |member| self.contacts.reach(member);
+        let is_silent = partition.primary.is_some_and(|it| !self.contacts.hears(it));
+        if is_silent && !self.contacts.hears_majority_steadily() {
+            return None;
+        }
         let reach_to_beat = match partition.primary.filter(|&it| self.is_ready(it)) {
             Some(primary) if reach(primary) >= self.contacts.majority() => return None,
             Some(primary) => reach(primary),
@@ -120,6 +124,11 @@ mod tests {
     }
 
     #[test]
+    fn a_leader_that_has_only_just_heard_a_majority_blames_nobody_for_silence() {
+        assert_eq!(appointed_after(5, |_, reports| reports[0] = None), None);
+    }
+
+    #[test]
     fn a_primary_without_a_majority_gives_way_only_to_a_better_connected_copy() {
         assert_eq!(
             appointed(|_, reports| *reports = [2, 3, 4].map(reaching)),
@@ -158,7 +167,10 @@ mod tests {
             appointed_after(1, |partition, _| partition.primary = None),
             Some(0)
         );
-        assert_eq!(appointed_after(4, |_, reports| reports[0] = None), None);
-        assert_eq!(appointed_after(5, |_, reports| reports[0] = None), Some(1));
+        let without_the_first = |partition: &mut Partition, reports: &mut [_; 3]| {
+            (partition.primary, reports[0]) = (None, None);
+        };
+        assert_eq!(appointed_after(4, without_the_first), None);
+        assert_eq!(appointed_after(5, without_the_first), Some(1));
     }
 }

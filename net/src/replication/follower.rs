@@ -191,6 +191,9 @@ impl Replication {
             }
             Step::Other(..) => unreachable!("the order was sorted before"),
         };
+        if let Reply::Equal { round, .. } = reply {
+            self.slots[usize::from(round.partition)].deferred_in = None;
+        }
         let source = self.sources.get_mut(&member).expect("it sent the parcel");
         source.reply(reply, context.store);
         Ok(())

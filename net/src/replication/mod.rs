@@ -87,6 +87,9 @@ struct Slot {
     epoch: Epoch,
     /// When the last lease that we gave for it runs out.
     fenced_until: Duration,
+    /// The epoch in which we stepped aside for a later copy, unless we have since been its equal.
+    /// If the partition comes straight back, that copy cannot lead, and we do not try again.
+    deferred_in: Option<Epoch>,
     /// The last epoch that we led, and how far its changes were safe when it ended.
     ended: Option<(Epoch, Position)>,
 }
@@ -158,6 +161,7 @@ impl Replication {
             epoch: row.epoch,
             // Our last life may have given a lease a moment ago.
             fenced_until: now + LEASE_GIVEN,
+            deferred_in: None,
             ended: None,
         });
         Self {

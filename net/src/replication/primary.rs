@@ -10,7 +10,7 @@ use super::comparison::{Bench, Comparison};
 use super::lead::{Backup, State};
 use super::message::{Label, Reply, Round, Standing};
 use super::stream::{Parcel, Stream};
-use super::{Breach, Context, Replication, Slot};
+use super::{Breach, Context, Replication, Role, Slot};
 use crate::cluster::{Incarnation, MemberId};
 
 /// How many partitions one member catches up on at a time.
@@ -183,8 +183,12 @@ impl Replication {
         context: &mut Context,
     ) -> Result<(), Breach> {
         let partition = round.partition;
-        let slot = self.slots.get_mut(usize::from(partition));
-        let Some(lead) = slot.and_then(Slot::lead_mut) else {
+        let Some(Slot {
+            role: Role::Leading(lead),
+            deferred_in,
+            ..
+        }) = self.slots.get_mut(usize::from(partition))
+        else {
             return Ok(());
         };
         let is_answered = |copy: &Backup| {
@@ -197,7 +201,11 @@ impl Replication {
         if let Reply::Differs { standing, .. } = answer {
             // Our next write must be later than any that the copy is about to lose.
             context.store.raise_revision(standing.latest);
-            if Standing::of(partition, context.store).yields_to(standing) && lead.defer_to(member) {
+            if Standing::of(partition, context.store).yields_to(standing)
+                && deferred_in.is_none_or(|epoch| epoch == lead.row.epoch)
+                && lead.defer_to(member)
+            {
+                *deferred_in = Some(lead.row.epoch);
                 lead.detach(|copy| copy.member == member, &self.streams, context.now);
                 lead.rest_until = context.now + REST_AFTER_REFUSAL;
                 self.has_news = true;
@@ -226,6 +234,13 @@ impl Replication {
             Reply::Equal { revision, .. } => {
                 context.store.raise_revision(revision);
                 copy.state = State::Following;
+                if lead
+                    .copies
+                    .iter()
+                    .all(|it| it.is_following() || !it.counts())
+                {
+                    *deferred_in = None;
+                }
             }
             Reply::Differs { maps, .. } => comparison.take_summaries(&maps, &mut bench)?,
             Reply::Listed { stamps, .. } => {

@@ -22,6 +22,8 @@ pub struct History {
     /// Of the whole of [`Space::Cache`].
     clears: Vec<Call>,
     pub topic: TopicHistory,
+    /// Makes values and messages unique, across all of a run's workloads.
+    pub last_token: u64,
     /// What the map's own settings and the run's faults permit.
     pub cache: MapSettings,
     pub losses: Losses,

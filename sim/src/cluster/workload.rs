@@ -71,7 +71,6 @@ struct Shared {
 struct State {
     /// How often each place for a key has had its key retired.
     generations: BTreeMap<(&'static str, Space, usize), u32>,
-    last_token: u64,
     claims: u64,
     rush_until: Duration,
     is_over: bool,
@@ -388,9 +387,9 @@ impl Worker {
     }
 
     fn token(&self) -> u64 {
-        let mut state = self.workload.0.state.lock();
-        state.last_token += 1;
-        state.last_token
+        let mut history = self.workload.0.world.history();
+        history.last_token += 1;
+        history.last_token
     }
 
     fn protocol_for(&mut self, key: &Key, request: &Request) -> Protocol {

@@ -103,3 +103,26 @@ fn a_damaged_primary_waits_for_the_copy_that_can_mend_it() {
         end(&world).await;
     });
 }
+
+/// The Raft leader took the partition from a copy that it could not hear, and the new primary
+/// handed it back for its later writes, without end.
+#[test]
+fn a_primary_does_not_defer_for_ever_to_a_copy_that_the_raft_leader_cannot_reach() {
+    holds(async |world| {
+        begin(&world).await;
+        let leader = world.leader().unwrap();
+        let (primary, third) = ((leader + 1) % 3, (leader + 2) % 3);
+        let key = world.key_in(primary as u16, "honey");
+        let writer = connected(&world, primary).await;
+        world.cut(leader, primary);
+        sleep(millis(400)).await;
+        world.cut_one_way(primary, third);
+        meanwhile(writer, &key, set("heather"));
+        let is_replaced = || world.primary(primary as u16) != Some(primary);
+        world.until("it is replaced", is_replaced).await;
+        world.reset_link(primary, third);
+        world.mend_one_way(primary, third);
+        world.require_service(&[leader, third]).await;
+        end(&world).await;
+    });
+}

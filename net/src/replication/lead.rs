@@ -249,7 +249,7 @@ impl Lead {
             }
         }
         // Below the floor nothing is served either way, and a copy that stays can take over.
-        lagging.sort_by_key(|&member| !contacts.hears(member));
+        lagging.sort_by_key(|&it| (self.row.doubtful.contains(&it), !contacts.hears(it)));
         // Those that are too different must leave to be mended, but can do so one at a time.
         let is_being_mended = |copy: &Backup| !copy.is_in_sync && copy.is_attached();
         let leaving = usize::from(!self.copies.iter().any(is_being_mended));

@@ -13,7 +13,7 @@ use crate::cluster::{Contacts, MemberId, Table};
 use crate::forwarding::Call;
 use crate::forwarding::receipt::{self, Past, Receipts};
 use crate::names::{Names, Placement};
-use crate::op::{Op, Outcomes};
+use crate::op::{Op, Outcomes, Refusal};
 use crate::replication::{Context, Replication};
 use crate::topic::Topics;
 
@@ -147,8 +147,16 @@ fn serve(
     if gate.enter(call.ticket.partition) != Some(call.epoch) {
         return Err(Halt::Elsewhere);
     }
+    // A write that is lost with its receipt can be made again. A message has already been heard.
+    let may_repeat_a_message = call.ticket.is_resend
+        && gate.may_have_forgotten(call.ticket.partition)
+        && ops.iter().any(|op| matches!(op, Op::Publish { .. }));
     let now = execution.now;
     match receipts.look_up(call, ops, store, now) {
+        Past::Nothing if may_repeat_a_message => {
+            execution.outcomes.refuse(ops.len(), Refusal::Unknown);
+            return Ok(());
+        }
         Past::Nothing => {}
         Past::Unservable => return Err(Halt::Elsewhere),
         Past::Served(first) => {

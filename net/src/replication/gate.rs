@@ -74,6 +74,12 @@ impl Gate<'_> {
         Some(slot.epoch)
     }
 
+    /// Whether a partition that has been entered may have lost receipts.
+    pub fn may_have_forgotten(&self, partition: u16) -> bool {
+        let lead = self.replication.slots[usize::from(partition)].lead();
+        lead.is_some_and(|lead| lead.began_in_doubt)
+    }
+
     /// This member, and the epoch in which it leads a partition that has been entered.
     pub fn keeper(&self, partition: u16) -> (MemberId, Epoch) {
         let slot = &self.replication.slots[usize::from(partition)];

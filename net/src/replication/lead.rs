@@ -26,6 +26,8 @@ pub struct Lead {
     pub copies: Vec<Backup>,
     /// No comparison starts before this.
     pub rest_until: Duration,
+    /// Every copy had crashed while relaxed, so the last writes and their receipts may be gone.
+    pub began_in_doubt: bool,
     /// Whether it serves, leases permitting.
     pub is_open: bool,
     /// The end of our log after the partition's last change.
@@ -106,6 +108,7 @@ impl Lead {
             starts_at,
             copies: copies.collect(),
             rest_until: starts_at,
+            began_in_doubt: row.doubtful.contains(&me),
             is_open: false,
             last_write: Position::default(),
             safe: Position::default(),

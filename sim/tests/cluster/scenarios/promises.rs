@@ -126,3 +126,31 @@ fn a_primary_does_not_defer_for_ever_to_a_copy_that_the_raft_leader_cannot_reach
         end(&world).await;
     });
 }
+
+/// The power cut took the receipt, and the resend was published again.
+#[test]
+fn a_relaxed_primary_that_loses_power_repeats_no_message() {
+    let setup = Setup {
+        backups: 0,
+        durability: larder_engine::Durability::Relaxed,
+        ..Setup::default()
+    };
+    for seed in 0..SEEDS {
+        script(seed, setup.clone(), async |world| {
+            begin(&world).await;
+            let mut subscriber = world.client(B).subscribe().await.ok().unwrap();
+            let mut publisher = connected(&world, C).await;
+            world.cut_one_way(A, C);
+            let publishing = tokio::spawn(async move { publisher.publish("ripe").await });
+            assert_eq!(subscriber.next().await.as_deref(), Some("ripe"));
+            world.cut_power(A);
+            world.reset_link(A, C);
+            world.heal();
+            publishing.await.unwrap();
+
+            assert!(world.client(C).publish("picked").await.is_served());
+            assert_eq!(subscriber.next().await.as_deref(), Some("picked"));
+            end(&world).await;
+        });
+    }
+}

@@ -119,14 +119,26 @@ class ClusterTest extends Canvas {
 
         private void run(TestRunner detect, List<String> stream, CountDownLatch progress) {
             for (String identifier : stream) {
-                send(detect, "", Map.of("hash.value", identifier));
-                if (!detect.getFlowFilesForRelationship("failure").isEmpty()) {
+                if (!isJudged(detect, identifier)) {
                     failed = identifier;
                     return;
                 }
                 passes.put(identifier, detect.getFlowFilesForRelationship("non-duplicate").size());
                 progress.countDown();
             }
+        }
+
+        private static boolean isJudged(TestRunner detect, String identifier) {
+            try {
+                send(detect, "", Map.of("hash.value", identifier));
+            } catch (AssertionError thrown) {
+                // NiFi's client throws this if a connection closes as it leaves the pool.
+                if (thrown.getCause() instanceof NullPointerException) {
+                    return false;
+                }
+                throw thrown;
+            }
+            return detect.getFlowFilesForRelationship("failure").isEmpty();
         }
     }
 }

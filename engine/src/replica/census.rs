@@ -8,7 +8,7 @@ use super::{Replica, Stamp};
 use crate::error::Result;
 use crate::format::record::{Kind, Record, Target};
 use crate::index::Place;
-use crate::log::{Step, Walk};
+use crate::log::{Log, Step, Walk};
 use crate::map::{CATALOGUE, Key, MapState, prefetch_slots};
 use crate::store::Store;
 
@@ -16,7 +16,16 @@ use crate::store::Store;
 const GROUP_RECORDS: usize = 64;
 
 impl Store {
-    pub(crate) fn begin_replica(&mut self) -> Result<()> {
+    /// Makes a running store [replicated](crate::Options::replicated), if it is not. This reads the
+    /// whole log, and leaves no partition led.
+    pub fn become_replica(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.options.replicated, true) {
+            true => Ok(()),
+            false => self.take_census().map_err(|error| self.stop(error)),
+        }
+    }
+
+    pub(crate) fn take_census(&mut self) -> Result<()> {
         let Self {
             log, maps, replica, ..
         } = self;
@@ -25,10 +34,10 @@ impl Store {
         }
         let view = log.segments().view(log.written());
         let mut walk = Walk::new(&view, log.start());
-        let (mut group, mut damage) = (Vec::with_capacity(GROUP_RECORDS), Vec::new());
+        let (mut group, mut unwalked) = (Vec::with_capacity(GROUP_RECORDS), Vec::new());
         while let Some(step) = walk.next()? {
             match step {
-                Step::Unreadable(range) => damage.push(range),
+                Step::Unreadable(range) => unwalked.push(range),
                 // Commit marks are among these.
                 Step::Record(record) if record.header.map == CATALOGUE => {}
                 Step::Record(record) => {
@@ -41,9 +50,10 @@ impl Store {
             }
         }
         replica.count_live(maps, &mut group);
-        if !damage.is_empty() {
+        unwalked.extend((log.written() < log.end()).then(|| log.written()..log.end()));
+        if !unwalked.is_empty() {
             for map in maps {
-                replica.count_unreadable(map, &damage, log.start());
+                replica.count_unwalked(map, &unwalked, log);
             }
         }
         Ok(())
@@ -78,19 +88,25 @@ impl Replica {
         }
     }
 
-    /// Counts the rows that the walk never met. `damage` is in order, and `base` starts the log.
+    /// Counts the rows that the walk never met: the damaged, and those that are only in memory so
+    /// far. `unwalked` is in order.
     #[cold]
-    fn count_unreadable(&mut self, map: &mut MapState, damage: &[Range<u64>], base: u64) {
-        let is_damaged = |position| {
-            let next = damage.get(damage.partition_point(|range| range.end <= position));
+    fn count_unwalked(&mut self, map: &mut MapState, unwalked: &[Range<u64>], log: &Log) {
+        let is_unwalked = |position| {
+            let next = unwalked.get(unwalked.partition_point(|range| range.end <= position));
             next.is_some_and(|range| range.contains(&position))
         };
         let rows = map.index.rows();
-        let unreadable: Vec<_> = rows
-            .filter(|(_, row)| is_damaged(row.place.position(base)))
+        let missed: Vec<_> = rows
+            .filter(|(_, row)| is_unwalked(row.place.position(log.start())))
             .collect();
-        for (partition, row) in unreadable {
-            self.count(map, partition, Stamp::of(row.hash, None), row.place);
+        for (partition, row) in missed {
+            // Touching a sector that the walk could not read would end the process.
+            let stamp = match row.place.position(log.start()) < log.written() {
+                true => Stamp::of(row.hash, None),
+                false => Stamp::read(log, row.hash, row.place),
+            };
+            self.count(map, partition, stamp, row.place);
         }
     }
 

@@ -23,7 +23,7 @@ use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
-use crate::options::{Durability, Options};
+use crate::options::{Durability, MapSettings, Options};
 use crate::replica::Replica;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
@@ -94,6 +94,15 @@ impl Store {
         }
         self.names.insert(name.into(), map);
         Ok(map)
+    }
+
+    /// Exempts a map from the limits and lifetimes in the options.
+    pub fn lift_limits(&mut self, name: &str) {
+        let unlimited = MapSettings::default();
+        self.options.maps.insert(name.into(), unlimited);
+        if let Some(map) = self.names.get(name) {
+            self.maps[usize::from(map.number)].configure(unlimited);
+        }
     }
 
     /// Every map, by name.

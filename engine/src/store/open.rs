@@ -49,7 +49,7 @@ impl Store {
         recovered.rank_by_age();
         let mut store = Self::resume(volume, recovered, options, now)?;
         if store.options.replicated {
-            store.begin_replica()?;
+            store.take_census()?;
         }
         Ok(store)
     }

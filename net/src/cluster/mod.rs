@@ -16,6 +16,7 @@ mod hello;
 mod ledger;
 mod link;
 mod message;
+mod placement;
 mod planner;
 mod proposal;
 mod raft;
@@ -40,7 +41,7 @@ pub use error::ClusterError;
 pub use file::{FileHealth, check, remembered_charter};
 pub use link::{Link, LinkNumber, LinkReader, LinkWriter, Purpose};
 pub use status::{MemberStatus, Status};
-pub use table::{Command, Edit, Epoch, Incarnation, Loss, MemberId, Partition, Seat, Table};
+pub use table::{Command, Edit, Epoch, Incarnation, Loss, MemberId, Partition, Seat, Site, Table};
 
 use self::charter::Terms;
 use self::file::ClusterFile;

@@ -111,7 +111,10 @@ impl Plan<'_> {
     /// With how many of a partition's other copies a member shares its zone, and its host.
     fn clashes(&self, partition: usize, member: MemberId, leaver: Option<MemberId>) -> [usize; 2] {
         let (site, mut clashes) = (self.sites[&member], [0; 2]);
-        for other in self.sets[partition].iter().filter(|&&it| Some(it) != leaver) {
+        for other in self.sets[partition]
+            .iter()
+            .filter(|&&it| Some(it) != leaver)
+        {
             let other = self.sites[other];
             clashes[0] += usize::from(site.zone.is_some() && other.zone == site.zone);
             clashes[1] += usize::from(other.host == site.host);
@@ -210,7 +213,10 @@ mod tests {
                 assert!(unevenness(after.iter().flatten(), members) <= 1);
                 assert!(unevenness(after.iter().map(|set| &set[0]), members) <= 1);
                 let share = (PARTITIONS * held).div_ceil(most.max(members).into());
-                assert!(moved(&before, &after) * 10 <= share * 12, "{copies} {members}");
+                assert!(
+                    moved(&before, &after) * 10 <= share * 12,
+                    "{copies} {members}"
+                );
                 (before, most) = (after, members);
             }
         }

@@ -34,6 +34,13 @@ pub struct Seat {
     pub life: u64,
 }
 
+/// What a member is likely to fail together with.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub host: String,
+    pub zone: Option<String>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
     /// Rises with each edit, and whenever the holder of a copy starts.
@@ -42,10 +49,14 @@ pub struct Partition {
     pub primary: Option<MemberId>,
     /// The last primary stopped serving by itself, so no lease is left to wait out.
     pub handed_over: bool,
-    /// Who holds a copy, in the order in which they should lead.
+    /// Who should hold a copy, in the order in which they should lead.
     pub copies: Vec<MemberId>,
-    /// Those that have every acknowledged write, in the same order.
+    /// Who has every acknowledged write: some of those, in the same order, and then any whose
+    /// copies are moving away.
     pub in_sync: Vec<MemberId>,
+    /// Nothing is acknowledged while fewer are in sync. It is half the copies, rounded up, once
+    /// that many have been.
+    pub floor: usize,
     /// Those of them that may have lost their latest writes. One leads only if all are doubtful.
     pub doubtful: Vec<MemberId>,
 }
@@ -76,6 +87,8 @@ pub enum Command {
 pub enum Edit {
     /// From the planner.
     Appoint(MemberId),
+    /// From the planner: who should hold the copies.
+    Place(Vec<MemberId>),
     /// From the primary, which has stopped serving.
     HandOver(MemberId),
     /// From the primary.
@@ -103,6 +116,7 @@ impl Table {
                 primary: None,
                 handed_over: false,
                 in_sync: copies.clone(),
+                floor: copies.len().div_ceil(2),
                 copies,
                 doubtful: Vec::new(),
             }
@@ -145,7 +159,7 @@ impl Table {
         }
         self.members.insert(member, seat.clone());
         for partition in &mut self.partitions {
-            if partition.copies.contains(&member) {
+            if partition.is_held_by(member) {
                 partition.note_start(member, loss);
             }
         }
@@ -153,9 +167,14 @@ impl Table {
 }
 
 impl Partition {
-    /// Nothing is acknowledged while fewer copies than this are in sync.
-    pub fn floor(&self) -> usize {
-        self.copies.len().div_ceil(2)
+    /// Everyone who has a copy, or is getting one.
+    pub fn holders(&self) -> impl Iterator<Item = MemberId> {
+        let moving = self.in_sync.iter().filter(|it| !self.copies.contains(it));
+        self.copies.iter().chain(moving).copied()
+    }
+
+    pub fn is_held_by(&self, member: MemberId) -> bool {
+        self.holders().any(|holder| holder == member)
     }
 
     pub fn may_be_led_by(&self, member: MemberId) -> bool {
@@ -189,15 +208,22 @@ impl Partition {
             Edit::SetInSync { in_sync, doubtful }
                 if self.primary.is_some_and(|it| in_sync.contains(&it)) =>
             {
-                let among = |all: &[MemberId], chosen: &[MemberId]| {
-                    let kept = all.iter().filter(|member| chosen.contains(member));
-                    kept.copied().collect()
-                };
-                self.in_sync = among(&self.copies, in_sync);
-                self.doubtful = among(&self.in_sync, doubtful);
+                self.set_in_sync(in_sync, doubtful);
             }
-            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } => {}
+            Edit::Place(copies) if !copies.is_empty() => {
+                self.copies = copies.clone();
+                self.set_in_sync(&self.in_sync.clone(), &self.doubtful.clone());
+            }
+            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } | Edit::Place(_) => {}
         }
+    }
+
+    fn set_in_sync(&mut self, in_sync: &[MemberId], doubtful: &[MemberId]) {
+        self.in_sync = self.holders().filter(|it| in_sync.contains(it)).collect();
+        self.doubtful = self.in_sync.clone();
+        self.doubtful.retain(|member| doubtful.contains(member));
+        let half = self.copies.len().div_ceil(2);
+        self.floor = half.min(self.floor.max(self.in_sync.len()));
     }
 }
 

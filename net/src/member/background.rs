@@ -8,7 +8,6 @@ use larder_engine::{Durability, Error, Flush};
 use tokio::time::{Instant, sleep};
 
 use super::{Member, MemberError, off_thread};
-use crate::cluster::{ClusterError, Loss};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long a stop waits for clients to take the replies that they are owed.
@@ -21,28 +20,13 @@ const INLINE_FLUSH_TIME_MAX: Duration = Duration::from_millis(1);
 impl Member {
     /// Runs the member until `stop` is ready or the disk fails, and then closes the store.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), MemberError> {
-        let Some(peers) = &self.0.peers else {
-            return Ok(self.run_store(stop).await?);
-        };
-        self.start_peer_tasks();
-        let mut expelled: Option<ClusterError> = None;
-        let stop = async {
-            tokio::select! {
-                biased;
-                () = stop => {}
-                error = peers.cluster.failed() => expelled = Some(error),
-            }
-        };
-        let stopped = match (self.run_store(stop).await, expelled) {
-            (Err(error), _) => Err(error.into()),
-            (Ok(()), Some(error)) => Err(error.into()),
-            (Ok(()), None) => (peers.cluster.record_loss(Loss::Nothing).await).map_err(Into::into),
-        };
-        peers.cluster.stop().await;
-        stopped
+        match &self.0.cluster {
+            Some(cluster) => self.run_in(cluster, stop).await,
+            None => Ok(self.run_store(stop).await?),
+        }
     }
 
-    async fn run_store(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub(super) async fn run_store(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let finished = Arc::new(AtomicBool::new(false));
         let flusher = tokio::spawn(self.clone().flush_until(finished.clone()));
         let tidier = tokio::spawn(self.clone().do_chores_until(finished.clone()));
@@ -58,7 +42,7 @@ impl Member {
         self.tick_while(|| owes_replies() && stopping_since.elapsed() < STOP_GRACE)
             .await;
 
-        if let Some(peers) = &self.0.peers {
+        if let Some(peers) = self.0.peers.get() {
             peers.finished.cancel();
         }
         finished.store(true, Ordering::SeqCst);
@@ -84,7 +68,7 @@ impl Member {
         while goes_on() {
             sleep(TICK).await;
             self.0.coldness.tick((self.0.options.blocks_read)());
-            if self.0.peers.is_some() {
+            if self.0.peers.get().is_some() {
                 self.tick_peers();
             }
             self.0.chore_wanted.notify_one();
@@ -145,7 +129,9 @@ impl Member {
         let is_alone = self.0.owed_replies.load(Ordering::Relaxed) <= 1;
         let is_quick =
             flush.bytes() <= INLINE_FLUSH_BYTES_MAX && last_took <= INLINE_FLUSH_TIME_MAX;
-        self.0.peers.is_none() && is_quick && (is_alone || self.0.durability == Durability::Relaxed)
+        self.0.peers.get().is_none()
+            && is_quick
+            && (is_alone || self.0.durability == Durability::Relaxed)
     }
 
     async fn do_chores_until(self, finished: Arc<AtomicBool>) {

@@ -80,11 +80,10 @@ fn member(options: &MemberOptions) -> State {
     table.partitions[1] = Table::new(1, 1, 0).partitions.remove(0);
     let edits = [0, 1].map(|partition| (partition, 0, Edit::HandOver(ME)));
     table.apply(&Command::Edit(edits.into()));
-    let (table, contacts) = (Arc::new(table), Contacts::default());
-    let mut state = State::among_peers(store, ME, table.clone(), contacts.clone(), &*options.clock)
-        .expect("the store has room for a map");
+    let mut state = State::alone(store, 3);
+    let shared = state.share(ME, Arc::new(table), Contacts::default(), &*options.clock);
+    shared.expect("the store has room for a map");
     state.replicate(&*options.clock, |replication, context| {
-        replication.adopt(table, contacts, context);
         replication.open_stream(PEER, Incarnation(0), Arc::default(), context);
         let opened = replication.open_source(PEER, LinkNumber::default(), context);
         opened.expect("it is the first link");

@@ -31,7 +31,7 @@ use self::cold::Coldness;
 use self::peers::Peers;
 use self::state::State;
 use crate::clock::{Clock, SystemClock};
-use crate::cluster::ClusterError;
+use crate::cluster::{Cluster, ClusterError};
 use crate::names::Placement;
 use crate::op::Watch;
 use crate::topic::Topics;
@@ -50,6 +50,8 @@ pub struct MemberOptions {
     /// count waits for pages that are being written.
     pub blocks_read: fn() -> u64,
     pub clock: Arc<dyn Clock>,
+    /// How fast a member fills the copies on each other member.
+    pub repair_bytes_per_second: u64,
 }
 
 impl Default for MemberOptions {
@@ -58,6 +60,7 @@ impl Default for MemberOptions {
             value_bytes_max: 64 << 20,
             blocks_read: || 0,
             clock: Arc::new(SystemClock),
+            repair_bytes_per_second: 64 << 20,
         }
     }
 }
@@ -89,8 +92,10 @@ struct Shared {
     state: Mutex<State>,
     options: MemberOptions,
     durability: Durability,
-    /// Absent on a lone member.
-    peers: Option<Peers>,
+    /// Absent from a member that nobody can join.
+    cluster: Option<Cluster>,
+    /// Empty while the member stands alone.
+    peers: OnceLock<Peers>,
     /// [`Store::safe`], readable without the lock.
     safe: AtomicU64,
     /// Why the store stopped, if it failed.
@@ -111,12 +116,18 @@ impl Member {
         Self::assemble(State::alone(store, PARTITIONS), None, options)
     }
 
-    fn assemble(state: State, peers: Option<Peers>, options: MemberOptions) -> Self {
+    /// A member that stands alone until another asks `cluster` to let it join.
+    pub fn open_to_others(store: Store, cluster: Cluster, options: MemberOptions) -> Self {
+        Self::assemble(State::alone(store, PARTITIONS), Some(cluster), options)
+    }
+
+    fn assemble(state: State, cluster: Option<Cluster>, options: MemberOptions) -> Self {
         Self(Arc::new(Shared {
             durability: state.store.durability(),
             safe: state.store.safe().0.into(),
             state: Mutex::new(state),
-            peers,
+            cluster,
+            peers: OnceLock::new(),
             failure: OnceLock::new(),
             stopping: false.into(),
             owed_replies: 0.into(),
@@ -159,7 +170,7 @@ impl Member {
 
     /// Ends one [watch](crate::op::Action::Watch) of a key.
     pub fn release(&self, key: &Key, watch: Watch) {
-        match (watch.keeper, &self.0.peers) {
+        match (watch.keeper, self.0.peers.get()) {
             (Some((keeper, _)), Some(peers)) if keeper != peers.me => self.release_at(keeper, key),
             _ => self.0.state.lock().watches.release(key, None),
         }

@@ -45,21 +45,25 @@ impl State {
         }
     }
 
-    pub fn among_peers(
-        store: Store,
+    /// From here on, the table says what this member serves.
+    pub fn share(
+        &mut self,
         me: MemberId,
         table: Arc<Table>,
         contacts: Contacts,
         clock: &dyn Clock,
-    ) -> Result<Self, Error> {
-        let mut state = Self::alone(store, table.partitions.len() as u16);
-        let receipts =
-            (state.names).open(&mut state.store, receipt::MAP_NAME, Placement::Spread)?;
-        state.shared = Some(SharedWithPeers {
-            replication: Replication::new(me, table, contacts, clock.steady()),
+    ) -> Result<(), Error> {
+        self.store.become_replica()?;
+        self.store.lift_limits(receipt::MAP_NAME);
+        let receipts = (self.names).open(&mut self.store, receipt::MAP_NAME, Placement::Spread)?;
+        self.shared = Some(SharedWithPeers {
+            replication: Replication::new(me, table.clone(), contacts.clone(), clock.steady()),
             receipts: Receipts::new(receipts),
         });
-        Ok(state)
+        self.replicate(clock, |replication, context| {
+            replication.adopt(table, contacts, context);
+        });
+        Ok(())
     }
 
     /// Adds an outcome for each op that has none, until one must wait.

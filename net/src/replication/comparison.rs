@@ -12,7 +12,7 @@ use larder_engine::{Change, Map, Revision, Stamp, Store, Timestamp, Value};
 use super::message::{Order, Round, Summary, Supplied};
 use super::stream::Stream;
 use super::{Breach, WINDOW_BYTES};
-use crate::cluster::Epoch;
+use crate::cluster::Partition;
 use crate::names::Names;
 
 /// About how many records each side reads in one hold of its lock.
@@ -51,7 +51,7 @@ pub struct Bench<'a> {
     pub stream: &'a mut Stream,
     pub rounds: &'a mut u64,
     pub repaired_entries: &'a mut u64,
-    pub epoch: Epoch,
+    pub row: &'a Partition,
 }
 
 impl Comparison {
@@ -67,7 +67,8 @@ impl Comparison {
             .map(|(name, part)| (name.clone(), bench.store.digest(part)));
         bench.stream.push(&Order::Compare {
             round,
-            epoch: bench.epoch,
+            epoch: bench.row.epoch,
+            version: bench.row.version,
             revision: bench.store.revision(),
             digests: digests.collect(),
         });
@@ -190,7 +191,10 @@ impl Comparison {
         if !at_once {
             let mut budget = ENTRIES_PER_STEP;
             while !self.mismatches.is_empty() && bench.stream.has_room_to_repair() && budget > 0 {
+                let bytes_before = bench.stream.unacknowledged_bytes;
                 self.mend_next(bench);
+                bench.stream.repair_allowance -=
+                    (bench.stream.unacknowledged_bytes - bytes_before) as i64;
                 bench.stream.finish(bench.store.end());
                 budget -= 1;
             }

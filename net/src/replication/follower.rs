@@ -83,7 +83,7 @@ impl Replication {
         link: LinkNumber,
         context: &mut Context,
     ) -> Result<Vec<Reply>, Breach> {
-        let sharers = self.table.members.len() as u64 - 1;
+        let sharers = self.table.members.len().max(2) as u64 - 1;
         let source = self.source(member, link)?;
         Ok(source.take_replies(context.store, sharers))
     }
@@ -169,11 +169,12 @@ impl Replication {
                 &Order::Compare {
                     round,
                     epoch,
+                    version,
                     revision,
                     ref digests,
                 },
                 _,
-            ) => match self.follow(round.partition, member, epoch, context)? {
+            ) => match self.follow(round.partition, member, epoch, version, context)? {
                 true => compare(round, revision, digests, context)?,
                 false => Reply::NotFollowing(round.partition),
             },
@@ -196,12 +197,13 @@ impl Replication {
         Ok(())
     }
 
-    /// Says whether the member's epoch is still the latest.
+    /// Says whether the member's epoch is still the latest, and the copy still ours to hold.
     fn follow(
         &mut self,
         partition: u16,
         member: MemberId,
         epoch: Epoch,
+        version: u64,
         context: &mut Context,
     ) -> Result<bool, Breach> {
         self.slots.get(usize::from(partition)).ok_or(STRAY)?;
@@ -212,8 +214,11 @@ impl Replication {
             Role::Following(primary) => epoch == slot.epoch && primary == member,
             Role::Leading(_) => false,
         };
+        let row = &self.table.partitions[usize::from(partition)];
+        let accepts = accepts && (version > row.version || row.is_held_by(self.me));
         if accepts {
             slot.role = Role::Following(member);
+            slot.held_at_version = slot.held_at_version.max(version);
         } else {
             tracing::debug!(partition, %member, "refused an old epoch");
         }

@@ -82,6 +82,8 @@ impl Backup {
     fn is_lagging(&self, contacts: &Contacts, now: Duration) -> bool {
         let unequal_for = now.saturating_sub(self.unequal_since);
         match self.state {
+            // So that its end freezes nothing.
+            _ if contacts.is_stopping(self.member) => true,
             State::Detached => !contacts.is_fit(self.member) || unequal_for > DETACHMENT_MAX,
             State::Comparing(_) => unequal_for > COMPARISON_MAX,
             State::Following => false,
@@ -91,20 +93,12 @@ impl Backup {
 
 impl Lead {
     pub fn new(number: u16, me: MemberId, row: &Partition, starts_at: Duration) -> Self {
-        let others = row.copies.iter().filter(|&&member| member != me);
-        let copies = others.map(|&member| Backup {
-            member,
-            is_in_sync: row.in_sync.contains(&member),
-            joining: None,
-            state: State::Detached,
-            unequal_since: starts_at,
-        });
-        Self {
+        let mut lead = Self {
             number,
             me,
             row: row.clone(),
             starts_at,
-            copies: copies.collect(),
+            copies: Vec::new(),
             rest_until: starts_at,
             is_open: false,
             last_write: Position::default(),
@@ -112,7 +106,9 @@ impl Lead {
             proposal: None,
             preferred: None,
             is_leaving: false,
-        }
+        };
+        lead.match_row();
+        lead
     }
 
     pub fn has_started(&self, now: Duration) -> bool {
@@ -122,10 +118,7 @@ impl Lead {
     pub fn adopt(&mut self, row: &Partition) {
         if row.version > self.row.version {
             (self.row, self.proposal) = (row.clone(), None);
-            for copy in &mut self.copies {
-                copy.is_in_sync = row.in_sync.contains(&copy.member);
-                copy.joining.take_if(|_| copy.is_in_sync);
-            }
+            self.match_row();
         }
     }
 
@@ -176,7 +169,7 @@ impl Lead {
     /// Decides what to propose, and whether to serve.
     pub fn review(&mut self, streams: &Streams, contacts: &Contacts, now: Duration) {
         if self.proposal.is_none() {
-            self.count_newcomers();
+            self.count_newcomers(contacts);
             self.proposal = self
                 .wanted_in_sync(streams, contacts, now)
                 .or_else(|| self.wanted_hand_over(streams, contacts, now));
@@ -197,13 +190,33 @@ impl Lead {
         self.is_leaving || self.copies.iter().any(is_busy)
     }
 
-    fn reaches_floor(&self) -> bool {
-        self.row.in_sync.len() >= self.row.floor()
+    fn match_row(&mut self) {
+        self.copies.retain(|copy| self.row.is_held_by(copy.member));
+        for member in self.row.holders().filter(|&member| member != self.me) {
+            if self.copies.iter().all(|copy| copy.member != member) {
+                self.copies.push(Backup {
+                    member,
+                    is_in_sync: false,
+                    joining: None,
+                    state: State::Detached,
+                    unequal_since: self.starts_at,
+                });
+            }
+        }
+        for copy in &mut self.copies {
+            copy.is_in_sync = self.row.in_sync.contains(&copy.member);
+            copy.joining.take_if(|_| copy.is_in_sync);
+        }
     }
 
-    fn count_newcomers(&mut self) {
+    fn reaches_floor(&self) -> bool {
+        self.row.in_sync.len() >= self.row.floor
+    }
+
+    fn count_newcomers(&mut self, contacts: &Contacts) {
         for copy in self.copies.iter_mut().filter(|copy| !copy.is_in_sync) {
             copy.joining = match copy.state {
+                _ if contacts.is_stopping(copy.member) => None,
                 State::Following => copy.joining.or(Some(self.last_write)),
                 State::Detached | State::Comparing(_) => None,
             };
@@ -216,7 +229,11 @@ impl Lead {
         contacts: &Contacts,
         now: Duration,
     ) -> Option<Edit> {
-        let is_settled = |copy: &Backup| copy.is_following() == copy.is_in_sync;
+        let is_settled = |copy: &Backup| {
+            copy.is_following() == copy.is_in_sync
+                && self.row.copies.contains(&copy.member)
+                && !contacts.is_stopping(copy.member)
+        };
         if self.copies.iter().all(is_settled) && self.row.doubtful.is_empty() {
             return None;
         }
@@ -237,23 +254,30 @@ impl Lead {
                 in_sync.push(copy.member);
             }
         }
+        // A copy that is moving stays until all who should have one do.
+        let is_equal = |member: &MemberId| in_sync.contains(member) && !self.is_unproven(*member);
+        if self.row.copies.iter().all(is_equal) && !is_doubtful {
+            in_sync.retain(|member| *member == self.me || self.row.copies.contains(member));
+        }
         // Below the floor nothing is served either way, and a copy that stays can take over.
         lagging.sort_by_key(|&member| !contacts.hears(member));
-        lagging.truncate(self.row.floor().saturating_sub(in_sync.len()));
+        lagging.truncate(self.row.floor.saturating_sub(in_sync.len()));
         in_sync.append(&mut lagging);
 
-        let is_unproven = |member: &MemberId| {
-            let mut copies = self.copies.iter();
-            copies.any(|copy| copy.member == *member && !copy.is_following())
-        };
+        let is_unproven = |member: &MemberId| self.is_unproven(*member);
         let is_all_in_doubt = is_doubtful && in_sync.iter().any(is_unproven);
         let mut doubtful = self.row.doubtful.clone();
         doubtful.retain(|member| is_all_in_doubt || is_unproven(member));
 
         let is_same = in_sync.len() == self.row.in_sync.len()
             && in_sync.iter().all(|it| self.row.in_sync.contains(it))
-            && doubtful == self.row.doubtful;
+            && doubtful.len() == self.row.doubtful.len();
         (!is_same).then_some(Edit::SetInSync { in_sync, doubtful })
+    }
+
+    fn is_unproven(&self, member: MemberId) -> bool {
+        let mut copies = self.copies.iter();
+        copies.any(|copy| copy.member == member && !copy.is_following())
     }
 
     /// Leading belongs to the copy that most members reach, and among those to the first.
@@ -265,17 +289,19 @@ impl Lead {
     ) -> Option<Edit> {
         let is_whole = |copy: &Backup| copy.is_following() || !copy.counts();
         let candidates = self.row.in_sync.iter().copied();
+        let is_stopping = contacts.is_stopping(self.me);
         let best = candidates
-            .filter(|&member| member == self.me || contacts.is_fit(member))
+            .filter(|&member| !contacts.is_stopping(member))
+            .filter(|&member| member == self.me || is_stopping || contacts.is_fit(member))
             .min_by_key(|&member| Reverse(contacts.reach(member)))
             .filter(|&member| member != self.me && self.copies.iter().all(is_whole));
         self.preferred = best.map(|best| match self.preferred {
             Some((member, since)) if member == best => (best, since),
             _ => (best, now),
         });
-        let successor = self
-            .preferred
-            .filter(|&(_, since)| now >= since + PREFERENCE_MIN && self.reaches_floor());
+        let is_due = |since| is_stopping || now >= since + PREFERENCE_MIN;
+        let successor =
+            (self.preferred).filter(|&(_, since)| is_due(since) && self.reaches_floor());
         self.is_leaving = successor.is_some();
         // No reply may be left waiting on an epoch that has ended.
         let is_drained = self.safe(streams) >= self.last_write;

@@ -34,6 +34,8 @@ pub enum Order<'a> {
     Compare {
         round: Round,
         epoch: Epoch,
+        /// Of the partition's row, in the primary's table.
+        version: u64,
         revision: Revision,
         digests: Vec<(MapName, u64)>,
     },

@@ -25,7 +25,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use larder_engine::{Map, Position, Revision, Store, Timestamp};
+use larder_engine::{Change, Map, Position, Revision, Store, Timestamp};
 
 pub use follower::Arrival;
 pub use gate::{Closed, Gate};
@@ -87,6 +87,9 @@ struct Slot {
     epoch: Epoch,
     /// When the last lease that we gave for it runs out.
     fenced_until: Duration,
+    /// A primary has said that we hold a copy at this version of the row, which our own table may
+    /// not have reached.
+    held_at_version: u64,
     /// The last epoch that we led, and how far its changes were safe when it ended.
     ended: Option<(Epoch, Position)>,
 }
@@ -156,8 +159,12 @@ impl Replication {
         let slots = table.partitions.iter().map(|row| Slot {
             role: Role::Idle,
             epoch: row.epoch,
-            // Our last life may have given a lease a moment ago.
-            fenced_until: now + LEASE_GIVEN,
+            // Our last life may have given a lease a moment ago, unless it never followed anyone.
+            fenced_until: match (row.epoch, row.primary) {
+                (Epoch(1), Some(first)) if first == me => now,
+                _ => now + LEASE_GIVEN,
+            },
+            held_at_version: 0,
             ended: None,
         });
         Self {
@@ -177,7 +184,8 @@ impl Replication {
     }
 
     pub fn adopt(&mut self, table: Arc<Table>, contacts: Contacts, context: &mut Context) {
-        let is_ours = table.members.get(&self.me) == self.table.members.get(&self.me);
+        let life_in = |table: &Table| table.members.get(&self.me).map(|seat| seat.life);
+        let is_ours = life_in(&table) == life_in(&self.table);
         for (number, row) in (0..).zip(&table.partitions) {
             self.learn_epoch(number, row.epoch, context);
             let slot = &mut self.slots[usize::from(number)];
@@ -198,6 +206,10 @@ impl Replication {
                     tracing::debug!(partition = number, epoch, handed_over, "began to lead");
                 }
                 _ => {}
+            }
+            let held_at_version = self.slots[usize::from(number)].held_at_version;
+            if is_ours && !row.is_held_by(self.me) && row.version >= held_at_version {
+                self.give_up_copy(number, context);
             }
         }
         for (&member, seat) in &table.members {
@@ -275,7 +287,7 @@ impl Replication {
 
     pub fn copies(&self, store: &Store, names: &Names) -> Vec<CopyReport> {
         let rows = (0..).zip(self.table.partitions.iter().zip(&self.slots));
-        let held = rows.filter(|(_, (row, _))| row.copies.contains(&self.me));
+        let held = rows.filter(|(_, (row, _))| row.is_held_by(self.me));
         let reports = held.map(|(partition, (_, slot))| {
             let parts = || names.parts_of(partition).map(|(_, part)| part);
             let digests = parts().map(|part| store.digest(part));
@@ -289,6 +301,16 @@ impl Replication {
             }
         });
         reports.collect()
+    }
+
+    /// Whether a stop would still cost a pause that waiting could save: we lead or count somewhere,
+    /// and another member that could stand in is there.
+    pub fn is_needed(&self) -> bool {
+        let could_help =
+            |it: &MemberId| self.contacts.hears(*it) && !self.contacts.is_stopping(*it);
+        self.table.partitions.iter().any(|row| {
+            row.in_sync.contains(&self.me) && row.holders().filter(could_help).count() >= row.floor
+        })
     }
 
     pub fn queued_bytes(&self) -> u64 {
@@ -327,6 +349,21 @@ impl Replication {
                 context.store.set_leading(number, false);
                 self.has_news = true;
                 tracing::debug!(partition = number, epoch = slot.epoch.0, "ceased to lead");
+            }
+        }
+    }
+
+    /// Only a committed table can order this.
+    fn give_up_copy(&mut self, number: u16, context: &mut Context) {
+        self.resign(number, context);
+        for (_, part) in context.names.parts_of(number) {
+            if context.store.held(part) > 0 {
+                tracing::debug!(partition = number, "gave up a copy that has moved");
+                let revision = Revision(0);
+                let clear =
+                    |store: &mut Store| store.apply(part, Change::Clear { revision }, context.date);
+                // It fails only in a store that has stopped.
+                let _ = context.store.overdraw(clear);
             }
         }
     }

@@ -27,7 +27,8 @@ impl Replication {
         sender: Arc<Notify>,
         context: &mut Context,
     ) {
-        if incarnation >= self.table.members[&member].incarnation {
+        let seat = self.table.members.get(&member);
+        if seat.is_none_or(|seat| incarnation >= seat.incarnation) {
             let stream = Stream::new(incarnation, sender);
             self.streams.set(member, Some(stream));
             self.review(context);
@@ -40,12 +41,17 @@ impl Replication {
     }
 
     /// Renews the lease, and fails if the stream should be closed.
-    pub fn tend_stream(&mut self, member: MemberId, now: Duration) -> Result<(), Breach> {
+    pub fn tend_stream(
+        &mut self,
+        member: MemberId,
+        now: Duration,
+        repair_bytes_per_second: u64,
+    ) -> Result<(), Breach> {
         if !self.contacts.hears(member) {
             return Err(Breach::Silent);
         }
         let stream = self.streams.get_mut(member).ok_or(Breach::Replaced)?;
-        stream.tick(now)
+        stream.tick(now, repair_bytes_per_second)
     }
 
     pub fn next_parcel(&mut self, member: MemberId, now: Duration) -> Option<(Label, Parcel)> {
@@ -156,12 +162,13 @@ impl Replication {
                     stream,
                     rounds: &mut self.rounds,
                     repaired_entries: &mut self.repaired_entries,
-                    epoch: lead.row.epoch,
+                    row: &lead.row,
                 };
                 match &mut copy.state {
                     State::Detached if context.now >= lead.rest_until => {
                         let under_way = catch_ups.entry(copy.member).or_default();
-                        if counts || !is_full && *under_way < CATCH_UPS_MAX {
+                        let is_welcome = !is_full && !self.contacts.is_stopping(copy.member);
+                        if counts || is_welcome && *under_way < CATCH_UPS_MAX {
                             *under_way += usize::from(!counts);
                             let comparison = Comparison::begin(lead.number, &mut bench);
                             copy.state = State::Comparing(comparison.into());
@@ -215,7 +222,7 @@ impl Replication {
             stream: self.streams.get_mut(member).ok_or(Breach::Replaced)?,
             rounds: &mut self.rounds,
             repaired_entries: &mut self.repaired_entries,
-            epoch: lead.row.epoch,
+            row: &lead.row,
         };
         match answer {
             Reply::Equal { revision, .. } => {

@@ -32,6 +32,9 @@ pub struct Stream {
     pub unacknowledged_bytes: u64,
     pub lease_until: Duration,
     pub room: Room,
+    /// The bytes that repairs may send before the next tick.
+    pub repair_allowance: i64,
+    ticked_at: Duration,
     wanted_bytes: u64,
     wanted_at: Duration,
     sent_at: Duration,
@@ -74,6 +77,8 @@ impl Stream {
             unacknowledged_bytes: 0,
             lease_until: Duration::ZERO,
             room: Room::default(),
+            repair_allowance: 0,
+            ticked_at: Duration::ZERO,
             wanted_bytes: 0,
             wanted_at: Duration::ZERO,
             sent_at: Duration::ZERO,
@@ -174,7 +179,7 @@ impl Stream {
 
     /// Repairs leave half of the room to the clients' writes.
     pub fn has_room_to_repair(&self) -> bool {
-        self.unacknowledged_bytes < self.room.bytes / 2
+        self.unacknowledged_bytes < self.room.bytes / 2 && self.repair_allowance > 0
     }
 
     pub fn is_full(&self) -> bool {
@@ -191,7 +196,10 @@ impl Stream {
         }
     }
 
-    pub fn tick(&mut self, now: Duration) -> Result<(), Breach> {
+    pub fn tick(&mut self, now: Duration, repair_bytes_per_second: u64) -> Result<(), Breach> {
+        let passed = now.saturating_sub(std::mem::replace(&mut self.ticked_at, now));
+        let earned = repair_bytes_per_second as f64 * passed.min(RENEWAL_INTERVAL).as_secs_f64();
+        self.repair_allowance = self.repair_allowance.min(0).saturating_add(earned as i64);
         if now > self.wanted_at + WANT_LIFETIME {
             self.wanted_bytes = 0;
         }

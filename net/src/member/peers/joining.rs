@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use larder_engine::disk::Disk;
-use larder_engine::{Durability, Error, MapSettings, Options, Store};
+use larder_engine::{Durability, Error, Options, Store};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -11,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 use super::Peers;
 use crate::cluster::{Cluster, ClusterError, Loss};
 use crate::forwarding::Calls;
-use crate::forwarding::receipt;
 use crate::member::state::State;
 use crate::member::{Member, MemberError, MemberOptions, off_thread};
 
@@ -27,25 +26,34 @@ impl Member {
         let charter = cluster.charter().await?;
         store_options.seed = Some(charter.seed);
         store_options.replicated = true;
-        let unlimited = MapSettings::default();
-        store_options
-            .maps
-            .insert(receipt::MAP_NAME.into(), unlimited);
         let store = open_and_enter(&cluster, &disk, &store_options, &options).await?;
+        note_durability(&cluster, store.durability()).await?;
+        let state = State::alone(store, charter.partitions);
+        let member = Self::assemble(state, Some(cluster.clone()), options);
+        member.take_part(cluster)?;
+        Ok(member)
+    }
 
-        // From here on, a relaxed store acknowledges writes that a power cut can take.
-        let loss_if_cut_short = match store_options.durability {
-            Durability::Sync => Loss::Nothing,
-            Durability::Relaxed => Loss::LatestWrites,
-        };
-        if cluster.recorded_loss() != loss_if_cut_short {
-            cluster.record_loss(loss_if_cut_short).await?;
+    /// Waits until another member asks to join this lone one, and goes on as the first of a cluster.
+    /// It serves all the while, which is safe since only a primary lets a copy count.
+    pub(super) async fn grow(&self, cluster: &Cluster) -> Result<(), MemberError> {
+        cluster.charter().await?;
+        note_durability(cluster, self.durability()).await?;
+        cluster.enter(Loss::Nothing).await?;
+        let mut table = cluster.table();
+        while (table.partitions.iter()).any(|row| row.primary != Some(cluster.me())) {
+            table = cluster.table_after(table.version).await;
         }
+        let (member, cluster) = (self.clone(), cluster.clone());
+        Ok(off_thread(move || member.take_part(cluster)).await?)
+    }
 
-        let (me, table) = (cluster.me(), cluster.table());
+    fn take_part(&self, cluster: Cluster) -> Result<(), Error> {
+        let (me, table, contacts) = (cluster.me(), cluster.table(), cluster.contacts());
         let calls = Calls::new(table.members[&me].incarnation, table.partitions.len());
-        let state = State::among_peers(store, me, table, cluster.contacts(), &*options.clock)?;
-        let peers = Peers {
+        let mut state = self.0.state.lock();
+        state.share(me, table, contacts, &*self.0.options.clock)?;
+        self.0.peers.get_or_init(|| Peers {
             cluster,
             me,
             calls: Mutex::new(calls),
@@ -53,9 +61,21 @@ impl Member {
             rerouted: Notify::new(),
             proposal_wanted: Notify::new(),
             finished: CancellationToken::new(),
-        };
-        Ok(Self::assemble(state, Some(peers), options))
+        });
+        Ok(())
     }
+}
+
+/// From here on, a relaxed store acknowledges writes that a power cut can take.
+async fn note_durability(cluster: &Cluster, durability: Durability) -> Result<(), ClusterError> {
+    let loss_if_cut_short = match durability {
+        Durability::Sync => Loss::Nothing,
+        Durability::Relaxed => Loss::LatestWrites,
+    };
+    if cluster.recorded_loss() != loss_if_cut_short {
+        cluster.record_loss(loss_if_cut_short).await?;
+    }
+    Ok(())
 }
 
 async fn open_and_enter(

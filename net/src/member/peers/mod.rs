@@ -4,9 +4,11 @@
 mod answering;
 mod calling;
 mod joining;
+mod life;
 mod routing;
 mod streams;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -58,7 +60,7 @@ impl Member {
 
     /// What has been sent to other members, or is about to be, and has no answer yet.
     pub fn queued_bytes(&self) -> u64 {
-        self.0.peers.as_ref().map_or(0, |peers| {
+        self.0.peers.get().map_or(0, |peers| {
             let streamed = self.with_replication(|replication| replication.queued_bytes());
             let calls = peers.calls.lock();
             let called = calls.outlets.values().map(|outlet| outlet.waiting_bytes);
@@ -73,18 +75,11 @@ impl Member {
         shared.map_or(0, |shared| shared.replication.repaired_entries())
     }
 
-    pub(super) fn start_peer_tasks(&self) {
-        let peers = self.peers();
+    fn start_peer_tasks(&self) {
         self.spawn(self.clone().follow_tables());
         self.spawn(self.clone().propose_edits());
         self.spawn(self.clone().watch_disk());
         self.spawn(self.clone().accept_links());
-        for &peer in peers.cluster.table().members.keys() {
-            if peer != peers.me {
-                self.spawn(self.clone().keep_link(peer, Purpose::Stream));
-                self.spawn(self.clone().keep_link(peer, Purpose::Calls));
-            }
-        }
     }
 
     pub(super) fn tick_peers(&self) {
@@ -99,7 +94,7 @@ impl Member {
 
     #[inline]
     pub(super) fn peers(&self) -> &Peers {
-        self.0.peers.as_ref().expect("the member is in a cluster")
+        self.0.peers.get().expect("the member is in a cluster")
     }
 
     /// For questions, and for changes that the store has no part in.
@@ -121,8 +116,12 @@ impl Member {
 
     async fn follow_tables(self) {
         let peers = self.peers();
-        let mut table = peers.cluster.table();
+        let (mut table, mut linked) = (peers.cluster.table(), BTreeSet::from([peers.me]));
         loop {
+            for &peer in table.members.keys().filter(|&&peer| linked.insert(peer)) {
+                self.spawn(self.clone().keep_link(peer, Purpose::Stream));
+                self.spawn(self.clone().keep_link(peer, Purpose::Calls));
+            }
             let (version, contacts) = (table.version, peers.cluster.contacts());
             self.replicate(|replication, context| replication.adopt(table, contacts, context));
             peers.rerouted.notify_waiters();
@@ -180,7 +179,7 @@ impl Member {
 
     async fn keep_link(self, peer: MemberId, purpose: Purpose) {
         let cluster = &self.peers().cluster;
-        loop {
+        while cluster.table().members.contains_key(&peer) {
             let mut pause = REDIAL_INTERVAL;
             if cluster.contacts().hears(peer)
                 && let Ok(link) = cluster.dial(peer, purpose).await

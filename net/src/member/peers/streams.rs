@@ -79,10 +79,11 @@ impl Member {
     }
 
     async fn tend_stream(&self, peer: MemberId) -> Result<Infallible, Breach> {
+        let rate = self.0.options.repair_bytes_per_second;
         loop {
             self.peers().rerouted.notified().await;
             let now = self.0.options.clock.steady();
-            self.with_replication(|replication| replication.tend_stream(peer, now))?;
+            self.with_replication(|replication| replication.tend_stream(peer, now, rate))?;
         }
     }
 

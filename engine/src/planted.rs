@@ -38,6 +38,10 @@ pub enum Bug {
     TrustOldDirectory,
     /// A fresh member founds a cluster without the founders that do not answer.
     FoundWithoutAll,
+    /// A late repeat of an admission gives a forgotten member a new seat.
+    AdmitUnconditionally,
+    /// The only voter takes its own word that its directory is current.
+    VouchForOneself,
     /// A copy that is out of sync may be made primary.
     AppointOutOfSync,
     /// A reply waits for the primary's disk, and not for its copies'.

@@ -76,7 +76,7 @@ impl<'a> Start<'a> {
 }
 
 fn remembered_members(disk: &Arc<dyn Disk>) -> Result<Vec<MemberAddress>> {
-    let Some(charter) = cluster::remembered_charter(disk).map_err(plainly)? else {
+    let Some((_, seat)) = cluster::remembered(disk).map_err(plainly)? else {
         ensure!(
             !Cluster::is_remembered(disk).map_err(plainly)?,
             "{} is a founder's, and its cluster is not founded yet; give --members again, or \
@@ -85,11 +85,7 @@ fn remembered_members(disk: &Arc<dyn Disk>) -> Result<Vec<MemberAddress>> {
         );
         return Ok(Vec::new());
     };
-    let addresses = charter
-        .founders
-        .iter()
-        .map(|founder| founder.address.parse());
-    addresses.collect::<Result<_, String>>().map_err(plainly)
+    Ok(vec![seat.address.parse().map_err(plainly)?])
 }
 
 fn meet_peers(

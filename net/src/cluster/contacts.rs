@@ -1,9 +1,10 @@
 //! Whom a member hears, and what they say of themselves.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::message::Report;
-use super::{Incarnation, MemberId};
+use super::{Incarnation, MemberId, Roster, Table};
 
 pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 const SILENCE: Duration = Duration::from_millis(750);
@@ -16,16 +17,19 @@ const STEP_MAX: Duration = Duration::from_millis(150);
 #[derive(Debug, Clone, Default)]
 pub struct Contacts {
     me: MemberId,
-    members: Vec<Option<Contact>>,
+    members: BTreeMap<MemberId, Contact>,
     now: Duration,
     /// The steady clock at `now`.
     clock: Duration,
     majority_heard_at: Duration,
+    /// When it last heard no majority, and so could not judge anybody's silence.
+    isolated_at: Duration,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Contact {
-    report: Report,
+    /// None if it is only known of.
+    report: Option<Report>,
     heard_at: Duration,
     /// Since when it has been heard without a break, in one incarnation.
     heard_since: Duration,
@@ -36,106 +40,146 @@ struct Contact {
 impl Contacts {
     /// True of oneself.
     pub fn hears(&self, member: MemberId) -> bool {
-        self.heard(member).is_some()
+        self.report(member).is_some()
     }
 
-    /// Heard without a break for a second, and well.
+    /// Heard without a break for a second, well, and not stopping.
     pub fn is_fit(&self, member: MemberId) -> bool {
-        self.heard(member)
-            .is_some_and(|it| it.report.well && self.now - it.heard_since >= FIT_AFTER)
+        self.report(member)
+            .is_some_and(|it| it.well && !it.stopping)
+            && self.now - self.members[&member].heard_since >= FIT_AFTER
+    }
+
+    /// It is heard, and hands over what it can before it goes.
+    pub fn is_stopping(&self, member: MemberId) -> bool {
+        self.report(member).is_some_and(|it| it.stopping)
     }
 
     /// How many members it says that it hears, itself included; 0 if it is not heard.
     pub fn reach(&self, member: MemberId) -> usize {
-        self.heard(member)
-            .map_or(0, |it| it.report.hears.count_ones() as usize)
+        self.report(member).map_or(0, |it| it.reach.into())
     }
 
-    /// No majority has been heard for so long that none is likely soon.
+    /// No majority of the voters has been heard for so long that none is likely soon.
     pub fn is_cut_off(&self) -> bool {
         self.now - self.majority_heard_at >= CUT_OFF_AFTER
     }
 
-    pub(super) fn new(me: MemberId, members: usize, clock: Duration) -> Self {
+    pub(super) fn new(me: MemberId, clock: Duration) -> Self {
         Self {
             me,
-            members: vec![None; members],
             clock,
             ..Self::default()
         }
     }
 
-    /// Moves on to the time on the steady clock, and to what this member now says of itself.
-    pub(super) fn advance(&mut self, clock: Duration, own: Report) {
+    /// Moves on to the time on the steady clock.
+    pub(super) fn advance(&mut self, clock: Duration) {
         self.now += clock.saturating_sub(self.clock).min(STEP_MAX);
         self.clock = self.clock.max(clock);
-        let heard = self.ids().filter(|&it| it == self.me || self.hears(it));
-        let hears = heard.fold(0, |bits, member| bits | 1 << member.0);
-        self.hear(self.me, Report { hears, ..own });
-        if self.hears_majority() {
-            // The silence began with the last heartbeat, not when it was noticed.
-            let mut times: Vec<_> = self
-                .members
-                .iter()
-                .flatten()
-                .map(|it| it.heard_at)
-                .collect();
-            times.sort_unstable();
-            self.majority_heard_at = times[times.len() - self.majority()];
+    }
+
+    /// Takes in what this member now says of itself. A quorum of any of the `rosters` is a majority.
+    pub(super) fn reflect<'a>(&mut self, own: Report, rosters: impl Iterator<Item = &'a Roster>) {
+        self.hear(self.me, own);
+        // The silence began with the last heartbeat, not when it was noticed.
+        let heard_at = rosters.filter_map(|it| self.quorum_heard_at(it)).max();
+        match heard_at {
+            Some(heard_at) => self.majority_heard_at = heard_at,
+            None => self.isolated_at = self.now,
         }
+        let heard = self.members.values().filter(|it| self.is_heard(it));
+        let own = Report {
+            reach: heard.count().try_into().unwrap_or(u8::MAX),
+            hears_majority: heard_at.is_some(),
+            ..own
+        };
+        self.hear(self.me, own);
     }
 
     pub(super) fn hear(&mut self, member: MemberId, report: Report) {
         let now = self.now;
-        let last = self.heard(member);
-        let last = last.filter(|it| it.report.mark.incarnation == report.mark.incarnation);
-        let contact = Contact {
-            report,
-            heard_at: now,
-            heard_since: last.map_or(now, |it| it.heard_since),
-            well_since: (last.filter(|it| it.report.well)).map_or(now, |it| it.well_since),
-        };
-        if let Some(slot) = self.members.get_mut(member.index()) {
-            *slot = Some(contact);
+        let last = self.report(member);
+        let last = last.filter(|it| it.mark.incarnation == report.mark.incarnation);
+        let contact = self.members.entry(member).or_default();
+        if last.is_none() {
+            contact.heard_since = now;
+        }
+        if !last.is_some_and(|it| it.well) {
+            contact.well_since = now;
+        }
+        (contact.report, contact.heard_at) = (Some(report), now);
+    }
+
+    /// Drops the forgotten, and counts a newcomer's silence from now.
+    pub(super) fn follow(&mut self, table: &Table) {
+        self.members.retain(|&id, _| !table.has_forgotten(id));
+        for &member in table.members.keys() {
+            self.members.entry(member).or_insert(Contact {
+                heard_at: self.now,
+                ..Contact::default()
+            });
         }
     }
 
-    pub(super) fn majority(&self) -> usize {
-        self.members.len() / 2 + 1
-    }
-
     pub(super) fn hears_majority(&self) -> bool {
-        self.reach(self.me) >= self.majority()
+        self.report(self.me).is_some_and(|it| it.hears_majority)
     }
 
-    pub(super) fn own_report(&self) -> Report {
-        self.heard(self.me).map(|it| it.report).unwrap_or_default()
+    /// None if it is not heard.
+    pub(super) fn report(&self, member: MemberId) -> Option<Report> {
+        self.members
+            .get(&member)
+            .filter(|it| self.is_heard(it))?
+            .report
     }
 
     /// The incarnation in which it is heard to have entered.
     pub(super) fn incarnation(&self, member: MemberId) -> Option<Incarnation> {
-        let report = self.heard(member)?.report;
+        let report = self.report(member)?;
         report.entered.then_some(report.mark.incarnation)
     }
 
+    /// Heard in the incarnation that the table has.
+    pub(super) fn is_seated(&self, table: &Table, member: MemberId) -> bool {
+        let seat = table.members.get(&member);
+        seat.is_some_and(|seat| self.incarnation(member) == Some(seat.incarnation))
+    }
+
+    pub(super) fn is_ready(&self, table: &Table, member: MemberId) -> bool {
+        self.well_for(member).is_some() && self.is_seated(table, member)
+    }
+
     pub(super) fn well_for(&self, member: MemberId) -> Option<Duration> {
-        let contact = self.heard(member)?;
-        contact.report.well.then(|| self.now - contact.well_since)
+        let report = self.report(member)?;
+        (report.well).then(|| self.now - self.members[&member].well_since)
+    }
+
+    /// Counts only time in which this member has heard a majority throughout.
+    pub(super) fn silent_for(&self, member: MemberId) -> Duration {
+        let heard_at = self.members.get(&member).map_or(self.now, |it| it.heard_at);
+        self.now - heard_at.max(self.isolated_at)
     }
 
     /// A peer through which a proposal can reach the leader.
     pub(super) fn relay(&self) -> Option<MemberId> {
-        let is_led = |peer| self.heard(peer).is_some_and(|it| it.report.is_led);
-        self.ids().find(|&peer| peer != self.me && is_led(peer))
+        let is_led = |peer| self.report(peer).is_some_and(|it| it.is_led);
+        (self.members.keys().copied()).find(|&peer| peer != self.me && is_led(peer))
     }
 
-    fn ids(&self) -> impl Iterator<Item = MemberId> + use<> {
-        (0..self.members.len() as u16).map(MemberId)
+    fn quorum_heard_at(&self, roster: &Roster) -> Option<Duration> {
+        let majority_heard_at = |voters: &BTreeSet<_>| {
+            let contacts = voters.iter().filter_map(|it| self.members.get(it));
+            let heard = contacts.filter(|it| self.is_heard(it));
+            let mut times: Vec<_> = heard.map(|it| it.heard_at).collect();
+            times.sort_unstable();
+            times.into_iter().nth_back(voters.len() / 2)
+        };
+        roster.sets().map(majority_heard_at).min().flatten()
     }
 
-    fn heard(&self, member: MemberId) -> Option<&Contact> {
-        let contact = self.members.get(member.index())?.as_ref();
-        contact.filter(|it| self.now - it.heard_at < SILENCE)
+    fn is_heard(&self, contact: &Contact) -> bool {
+        contact.report.is_some() && self.now - contact.heard_at < SILENCE
     }
 }
 
@@ -148,20 +192,21 @@ mod tests {
     fn well() -> Report {
         Report {
             well: true,
-            hears: 0b111,
+            reach: 3,
             ..Report::default()
         }
     }
 
     fn pass(contacts: &mut Contacts, heartbeats: u32, report: Option<Report>) {
         for _ in 0..heartbeats {
-            contacts.advance(contacts.clock + HEARTBEAT_INTERVAL, well());
+            contacts.advance(contacts.clock + HEARTBEAT_INTERVAL);
+            contacts.reflect(well(), [Table::new(3, 1, 0).roster].iter());
             report.into_iter().for_each(|it| contacts.hear(PEER, it));
         }
     }
 
     fn acquainted() -> Contacts {
-        let mut contacts = Contacts::new(MemberId(0), 3, Duration::from_secs(9));
+        let mut contacts = Contacts::new(MemberId(0), Duration::from_secs(9));
         pass(&mut contacts, 11, Some(well()));
         contacts
     }
@@ -185,7 +230,7 @@ mod tests {
     #[test]
     fn a_members_own_pause_silences_nobody() {
         let mut contacts = acquainted();
-        contacts.advance(Duration::from_secs(3600), well());
+        contacts.advance(Duration::from_secs(3600));
         pass(&mut contacts, 5, None);
         assert!(contacts.is_fit(PEER) && !contacts.is_cut_off());
     }

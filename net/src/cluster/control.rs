@@ -9,8 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::future::select_ok;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
@@ -23,7 +24,7 @@ use super::state::Mark;
 use super::{LinkReader, LinkWriter, MemberId, proposal};
 
 /// Room for a table of the most partitions, or a batch of edits to it.
-const FRAME_BYTES_MAX: usize = 8 << 20;
+pub const FRAME_BYTES_MAX: usize = 8 << 20;
 const CALLS_MAX: usize = 64;
 /// After this many heartbeats without an answer, a new connection is the better bet.
 const UNANSWERED_MAX: u32 = 8;
@@ -36,6 +37,10 @@ type Call = (Request, Option<oneshot::Sender<Response>>);
 #[derive(Default)]
 pub struct Line {
     calls: Mutex<Option<mpsc::Sender<Call>>>,
+    /// Where the peer last answered.
+    pub reached_at: Mutex<Option<String>>,
+    /// Where it has lately been met. That is not where the table says, if it has moved.
+    pub hint: Mutex<Option<String>>,
     /// Why it is down.
     pub trouble: Mutex<Option<String>>,
     /// How far the peer last said that this member had come.
@@ -55,10 +60,10 @@ impl Line {
     }
 }
 
-pub async fn keep_dialling(shared: Arc<Shared>, peer: MemberId) {
-    let line = shared.founded().line(peer);
-    loop {
-        let Err(error) = converse(&shared, peer, line).await;
+/// Until the peer is forgotten.
+pub async fn keep_dialling(shared: Arc<Shared>, peer: MemberId, line: Arc<Line>) {
+    while !shared.table().has_forgotten(peer) {
+        let Err(error) = converse(&shared, peer, &line).await;
         if line.calls.lock().take().is_some() {
             tracing::debug!(%peer, %error, "lost a control link");
         }
@@ -68,15 +73,30 @@ pub async fn keep_dialling(shared: Arc<Shared>, peer: MemberId) {
 }
 
 async fn converse(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     peer: MemberId,
     line: &Line,
 ) -> io::Result<std::convert::Infallible> {
-    let greeted = greet_member(shared, peer, None).await?;
-    let (Welcome::Control { remembered, .. }, mut reader, mut writer) = greeted else {
+    let listed = shared.table().address(peer).map(String::from);
+    let mut addresses = Vec::from_iter(line.hint.lock().clone().into_iter().chain(listed));
+    addresses.dedup();
+    if addresses.is_empty() {
+        return Err(io::Error::new(
+            ErrorKind::NotFound,
+            "its address is unknown",
+        ));
+    }
+    let greetings = addresses.into_iter().map(|address| {
+        Box::pin(async move {
+            let greeted = greet_member(shared, &address, peer, None).await?;
+            io::Result::Ok((address, greeted))
+        })
+    });
+    let ((address, greeted), _) = select_ok(greetings).await?;
+    let (Welcome::Control(remembered), mut reader, mut writer) = greeted else {
         return Err(out_of_turn());
     };
-    reader.allow(FRAME_BYTES_MAX);
+    *line.reached_at.lock() = Some(address);
     let (calls, mut queue) = mpsc::channel(CALLS_MAX);
     *line.calls.lock() = Some(calls.clone());
     *line.trouble.lock() = None;
@@ -102,7 +122,11 @@ async fn converse(
     let beating = async {
         // Counted, not timed, so that a pause of this member does not look like the peer's.
         while unanswered.fetch_add(1, Relaxed) < UNANSWERED_MAX {
-            let table_version = shared.table().version;
+            let table = shared.table();
+            if table.has_forgotten(peer) {
+                break;
+            }
+            let table_version = table.version;
             _ = calls.try_send((Request::Heartbeat { table_version }, None));
             waiting.lock().retain(|_, caller| !caller.is_closed());
             sleep(HEARTBEAT_INTERVAL).await;
@@ -136,10 +160,15 @@ pub async fn serve(
     let is_alive = AtomicBool::new(true);
     let answering = async {
         let mut slow = FuturesUnordered::new();
+        let mut stopping = std::pin::pin!(shared.stopping.cancelled().fuse());
         loop {
             let answer: (u64, Response) = tokio::select! {
                 biased;
                 Some(answer) = slow.next() => answer,
+                // Unasked, so that the peer need not wait for its next heartbeat to learn of it.
+                () = &mut stopping => {
+                    (0, respond(shared, Request::Heartbeat { table_version: u64::MAX }).await)
+                }
                 received = reader.receive() => {
                     is_alive.store(true, Relaxed);
                     match received? {
@@ -173,7 +202,7 @@ pub async fn serve(
 async fn respond(shared: &Arc<Shared>, request: Request) -> Response {
     match request {
         Request::Heartbeat { table_version } => Response::Heartbeat {
-            report: shared.contacts().own_report(),
+            report: shared.own_report(),
             newer_table: Some(shared.table()).filter(|table| table.version > table_version),
         },
         Request::Propose(command) => {

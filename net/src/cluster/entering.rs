@@ -3,24 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join;
 use larder_engine::planted;
 use tokio::time::sleep;
 
-use super::hello::greet_member;
-use super::message::Welcome;
+use super::addresses::{own_address, refuse_twin};
+use super::control::Line;
 use super::proposal::{PATIENTLY, propose};
 use super::raft::Raft;
 use super::shared::Shared;
 use super::state::Mark;
-use super::{ClusterError, Command, Loss, Seat};
+use super::{ClusterError, Command, Loss, Role, Seat};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub async fn enter(shared: &Arc<Shared>, loss: Loss) -> Result<(), ClusterError> {
     // A call that was cancelled may have come this far.
     let starting = shared.raft.get_or_try_init(|| async {
-        refuse_twin(shared).await?;
-        be_vouched_for(shared).await?;
+        let (answers, ()) = try_join(refuse_twin(shared), be_vouched_for(shared)).await?;
+        let last = Some(shared.seat().address);
+        _ = shared.address.set(own_address(shared, &answers, last));
         shared.ledger.state().mark.incarnation.0 += 1;
         shared.save().await?;
         Raft::start(shared).await
@@ -30,8 +32,13 @@ pub async fn enter(shared: &Arc<Shared>, loss: Loss) -> Result<(), ClusterError>
     let seat = Seat {
         incarnation: shared.ledger.saved_mark().incarnation,
         life: shared.life,
+        ..shared.own_seat(shared.address.get().expect("it was set with Raft"))?
     };
-    while shared.table().members[&member] != seat {
+    let role = shared.seat().role;
+    if (role == Role::Witness) != shared.options.is_witness {
+        tracing::warn!(%role, "keeping the role that the cluster has for this member");
+    }
+    while shared.seat().life != seat.life {
         if loss == Loss::Everything && !others_can_refill(shared).await? {
             continue;
         }
@@ -46,61 +53,51 @@ pub async fn enter(shared: &Arc<Shared>, loss: Loss) -> Result<(), ClusterError>
     Ok(())
 }
 
-/// Stops the member for good if the cluster knows of a later state of it than its own.
-pub async fn refuse_old_directory(shared: &Shared) -> Result<(), ClusterError> {
-    let founded = shared.founded();
-    let seat = shared.table().members[&founded.me].clone();
-    let seated = Mark {
-        incarnation: seat.incarnation,
-        promises: 0,
-    };
-    let remembered = founded.lines.iter().filter_map(|it| *it.remembered.lock());
-    let furthest = remembered.fold(seated, Mark::max);
-    let (own, is_known_old) = {
-        let state = shared.ledger.state();
-        (state.mark, state.behind)
-    };
+/// Stops the member for good if the cluster has forgotten it, or knows of a later state of it than
+/// its own.
+pub async fn check_standing(shared: &Shared) -> Result<(), ClusterError> {
+    let (seat, lines) = (shared.seat(), shared.lines());
+    let remembered = lines.values().filter_map(|it| *it.remembered.lock());
+    let furthest = remembered.fold(Mark::of(&seat), Mark::max);
+    let own = shared.ledger.state().mark;
     let is_outrun = shared.raft.initialized()
         && seat.incarnation == own.incarnation
         && seat.life != shared.life;
-    if furthest <= own && !is_outrun && !is_known_old || planted!(TrustOldDirectory) {
-        return Ok(());
+    if (furthest > own || is_outrun) && !planted!(TrustOldDirectory) {
+        tracing::debug!(?own, ?furthest, "found the directory to be an old copy");
+        shared.ledger.state().behind = true;
     }
-    tracing::debug!(?own, ?furthest, "found the directory to be an old copy");
-    // The next start might ask only peers that do not know.
-    shared.ledger.state().behind = true;
-    shared.save().await?;
-    let path = shared.path.clone();
-    Err(ClusterError::Behind { path })
+    let standing = shared.ledger.state().check_standing(&shared.path);
+    if standing.is_err() {
+        // The next start might ask only peers that do not know.
+        shared.save().await?;
+    }
+    standing
 }
 
-/// A copy of a running member's directory looks new to every peer, and would vote in its name.
-async fn refuse_twin(shared: &Shared) -> Result<(), ClusterError> {
-    let founded = shared.founded();
-    match greet_member(shared, founded.me, None).await {
-        Ok((Welcome::Control { life, .. }, ..)) if life != shared.life => Err(ClusterError::Twin {
-            path: shared.path.clone(),
-            address: founded.charter.address(founded.me).into(),
-        }),
-        _ => Ok(()),
-    }
-}
-
-/// A majority must answer, and every peer is tried: the one that knows may be the slowest.
+/// A majority of the voters must answer, and every peer is tried: the one that knows may be the
+/// slowest. An answer brings any newer table, so these are the voters that the peers know of.
 async fn be_vouched_for(shared: &Shared) -> Result<(), ClusterError> {
-    let founded = shared.founded();
+    let me = shared.founded().me;
     loop {
-        let has_answered = |&peer: &_| founded.line(peer).remembered.lock().is_some();
-        let answers = founded.peers().filter(has_answered).count();
-        let all_tried = (founded.peers())
-            .all(|peer| has_answered(&peer) || founded.line(peer).trouble.lock().is_some());
-        refuse_old_directory(shared).await?;
-        if all_tried && answers + 1 >= shared.contacts().majority() {
+        let (table, contacts) = (shared.table(), shared.contacts());
+        let is_tried =
+            |(&peer, line): (_, &Arc<Line>)| contacts.hears(peer) || line.trouble.lock().is_some();
+        // The only voter is a majority, and yet no judge of its own directory.
+        let has_peers = (table.members.iter()).any(|(&id, seat)| id != me && seat.has_entered());
+        let is_confirmed = contacts.reach(me) > 1 || !has_peers || planted!(VouchForOneself);
+        let all_tried = shared.lines().iter().all(is_tried);
+        check_standing(shared).await?;
+        if all_tried && is_confirmed && contacts.hears_majority() {
             return Ok(());
         }
-        let missing = founded.troubles(|peer| !has_answered(&peer));
+        let whom = match contacts.hears_majority() {
+            true => "another member",
+            false => "a majority",
+        };
+        let missing = shared.troubles(|peer| !contacts.hears(peer));
         shared.wait_for(Some(format!(
-            "a majority, to confirm that this directory is current: {missing}"
+            "{whom}, to confirm that this directory is current: {missing}"
         )));
         sleep(POLL_INTERVAL).await;
     }
@@ -127,7 +124,7 @@ async fn others_can_refill(shared: &Arc<Shared>) -> Result<bool, ClusterError> {
         let Some(stranded) = stranded else {
             return Ok(true);
         };
-        let missing = founded.troubles(|peer| stranded.in_sync.contains(&peer));
+        let missing = shared.troubles(|peer| stranded.in_sync.contains(&peer));
         shared.wait_for(Some(format!("a copy of the data it has lost: {missing}")));
         sleep(POLL_INTERVAL).await;
     }

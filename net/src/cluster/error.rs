@@ -4,32 +4,49 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::MemberId;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ClusterError {
-    #[error("cannot found a cluster: {0}")]
+    #[error("cannot be part of a cluster: {0}")]
     Options(String),
     #[error(
-        "{path} belongs to a cluster of {founded}, but the members given are {given}; \
-         members are fixed at founding, so give the same list or none"
+        "{path} belongs to the cluster {theirs:?}, not to {given:?}; give that name, or another \
+         directory"
     )]
-    OtherMembers {
+    OtherName {
         path: PathBuf,
-        founded: String,
+        theirs: String,
         given: String,
     },
     #[error(
         "{path} holds data but no `cluster` file, as a lone member's directory does; \
-         start it alone, or found the cluster on empty directories"
+         start it alone and let the others join it, or give an empty directory"
     )]
     LoneData { path: PathBuf },
     #[error(
-        "{peer} belongs to a cluster that was not founded with {path}; if this member's \
-         directory was wiped or is not mounted, put it back: a new one cannot take its place"
+        "the member in {path} has been removed from its cluster; to join again, start it on an \
+         empty directory"
     )]
-    Stranger { path: PathBuf, peer: String },
+    Forgotten { path: PathBuf },
+    #[error("the cluster has no member {0}")]
+    NoSuchMember(MemberId),
+    #[error("{address} is the only data member, so its copies have nowhere to go; add one first")]
+    LastDataMember { address: String },
+    #[error(
+        "{address} is silent, and some partitions have no other copy in sync; bring it back first"
+    )]
+    SilentLastCopy { address: String },
+    #[error(
+        "no majority of the voters answered in time, so the change may or may not be made; see \
+         the status, and try again"
+    )]
+    NoMajority,
+    #[error("cannot recover the cluster: {0}")]
+    Recovery(String),
     #[error(
         "{path} is an old copy: the cluster has seen this member in a later state, so it may \
-         have forgotten writes and votes; put the newest directory back"
+         have forgotten writes and votes; put the newest directory back, or empty it to join as a new member"
     )]
     Behind { path: PathBuf },
     #[error("this member is already running at {address}, on a copy of {path}; stop one of them")]

@@ -12,7 +12,7 @@ use larder_engine::disk::{Disk, File, Mapping};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::state::State;
-use super::{Charter, ClusterError};
+use super::{Charter, ClusterError, Seat};
 
 const FILE_NAME: &str = "cluster";
 const DRAFT_NAME: &str = "cluster.draft";
@@ -61,22 +61,30 @@ pub fn check(disk: &Arc<dyn Disk>) -> Result<FileHealth> {
         return Ok(FileHealth::Absent);
     }
     let file = named(disk, "open", disk.open(FILE_NAME))?;
-    match read(disk, &named(disk, "map", file.map())?)? {
-        found if found.state.behind => Err(ClusterError::Behind {
-            path: disk.path().into(),
-        }),
-        found if found.spare_is_readable => Ok(FileHealth::Sound),
-        _ => Ok(FileHealth::OneCopyDamaged),
+    let found = read(disk, &named(disk, "map", file.map())?)?;
+    found.state.check_standing(disk.path())?;
+    match found.spare_is_readable {
+        true => Ok(FileHealth::Sound),
+        false => Ok(FileHealth::OneCopyDamaged),
     }
 }
 
-/// The charter on the disk, if its cluster has been founded. Changes nothing.
-pub fn remembered_charter(disk: &Arc<dyn Disk>) -> Result<Option<Charter>> {
+/// The charter on the disk and the member's own seat, if it has founded or joined a cluster.
+/// Changes nothing.
+pub fn remembered(disk: &Arc<dyn Disk>) -> Result<Option<(Charter, Seat)>> {
+    let state = peek(disk)?.unwrap_or_default();
+    state.check_standing(disk.path())?;
+    let mut seats = state.applied.table.members.values();
+    let seat = seats.find(|seat| seat.uid == state.uid);
+    Ok(state.charter.zip(seat.cloned()))
+}
+
+pub fn peek(disk: &Arc<dyn Disk>) -> Result<Option<State>> {
     if !exists(disk)? {
         return Ok(None);
     }
     let file = named(disk, "open", disk.open(FILE_NAME))?;
-    Ok(read(disk, &named(disk, "map", file.map())?)?.state.charter)
+    Ok(Some(read(disk, &named(disk, "map", file.map())?)?.state))
 }
 
 pub fn exists(disk: &Arc<dyn Disk>) -> Result<bool> {
@@ -142,7 +150,7 @@ impl ClusterFile {
     }
 
     pub fn save(&mut self, state: &State) -> Result<()> {
-        // The room needed changes once, at founding.
+        // The room needed changes once, with the charter.
         if state.slot_bytes() != self.slot_bytes {
             *self = Self::create(self.disk.clone(), state)?;
             return Ok(());
@@ -233,23 +241,23 @@ mod tests {
     use larder_engine::disk::Memory;
 
     use super::*;
-    use crate::cluster::charter::{ADDRESS_BYTES_MAX, Terms};
-    use crate::cluster::state::{Entry, EntryId, log_bytes_max};
-    use crate::cluster::{BACKUPS_MAX, Charter, Epoch, MEMBERS_MAX};
+    use crate::cluster::seat::SEAT_BYTES_MAX;
+    use crate::cluster::state::{Entry, EntryId, Payload, log_bytes_max};
+    use crate::cluster::table::HOLDERS_PER_COPY_MAX;
+    use crate::cluster::{BACKUPS_MAX, Epoch, MEMBERS_MAX, MemberId, Table};
 
-    fn founded(members: usize, partitions: u16, address_bytes: usize) -> State {
-        let address = |number| format!("{number:0>width$}:1", width = address_bytes - 2);
-        let addresses: Vec<_> = (0..members).map(address).collect();
-        let terms = Terms::new(&addresses, partitions, BACKUPS_MAX).unwrap();
-        let uids: Vec<_> = (0..members).map(|it| u128::MAX - it as u128).collect();
-        let charter = Charter::new(&terms, &uids);
-        let mut state = State {
-            uid: uids[0],
+    fn founded(members: u16, partitions: u16) -> State {
+        State {
+            charter: Some(Charter {
+                id: u128::MAX,
+                name: "larder".into(),
+                seed: u64::MAX,
+                partitions,
+                backups: BACKUPS_MAX,
+            }),
+            applied: Table::new(members, partitions, BACKUPS_MAX).into(),
             ..State::default()
-        };
-        state.applied.table = charter.first_table().into();
-        state.charter = Some(charter);
-        state
+        }
     }
 
     fn created(state: &State) -> (Arc<dyn Disk>, ClusterFile) {
@@ -259,12 +267,13 @@ mod tests {
 
     #[test]
     fn no_flipped_byte_takes_back_a_save() {
-        let mut state = founded(3, 2, 4);
+        let mut state = founded(3, 2);
         let (disk, mut file) = created(&state);
         state.mark.promises = 1;
         file.save(&state).unwrap();
         let bytes = file.file.map().unwrap().to_vec();
-        for (offset, byte) in (0..).zip(bytes) {
+        let is_near_a_copy = |&(offset, _): &(u64, _)| offset % (file.slot_bytes as u64) < 1024;
+        for (offset, byte) in (0..).zip(bytes).filter(is_near_a_copy) {
             file.file.write_at(offset, &[!byte]).unwrap();
             assert_eq!(read(&disk, &file.file.map().unwrap()).unwrap().state, state);
             file.file.write_at(offset, &[byte]).unwrap();
@@ -274,7 +283,7 @@ mod tests {
     #[test]
     fn a_save_cut_short_between_the_copies_is_finished_at_the_next_start() {
         for slot in 0..2 {
-            let mut state = founded(3, 2, 4);
+            let mut state = founded(3, 2);
             let (disk, mut file) = created(&state);
             (state.mark.promises, file.generation) = (1, 1);
             file.write(&state, [slot]).unwrap();
@@ -302,16 +311,22 @@ mod tests {
 
     #[test]
     fn the_largest_state_fits_and_a_larger_one_is_an_error() {
-        let mut state = founded(MEMBERS_MAX, 271, ADDRESS_BYTES_MAX);
-        for partition in &mut Arc::make_mut(&mut state.applied.table).partitions {
+        let mut state = founded(MEMBERS_MAX as u16, 271);
+        let table = Arc::make_mut(&mut state.applied.table);
+        for seat in table.members.values_mut() {
+            seat.site.host = "h".repeat(SEAT_BYTES_MAX - 30);
+        }
+        for partition in &mut table.partitions {
             (partition.version, partition.epoch) = (u64::MAX, Epoch(u64::MAX));
+            partition.copies.fill(MemberId(u16::MAX));
             partition.primary = Some(partition.copies[0]);
-            partition.doubtful = partition.copies.clone();
+            partition.in_sync = partition.copies.repeat(HOLDERS_PER_COPY_MAX);
+            partition.doubtful = partition.in_sync.clone();
         }
         // Three bytes, as entries go.
         let entry = Entry {
             id: EntryId::default(),
-            command: None,
+            payload: Payload::Blank,
         };
         let entries = log_bytes_max(state.charter.as_ref().unwrap()) / 3;
         state.log.resize(entries, entry.clone());

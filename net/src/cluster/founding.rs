@@ -1,188 +1,199 @@
-//! How fresh members become one cluster, and never two.
+//! How a fresh member comes to belong to a cluster, and never founds a second.
 //!
-//! A founder asks every address for its standing, round after round. Two equal rounds in which all
-//! are fresh prove that all were fresh at one moment. One round does not: between two of its
-//! answers, the others might found a cluster and one of them be wiped.
+//! It asks every address for its standing, round after round, and joins any cluster of its name.
+//! Failing that, two equal rounds in which the whole list is fresh prove that all were fresh at one
+//! moment. One round does not: between two of its answers, the others might found a cluster and one
+//! of them be wiped.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use larder_engine::planted;
 use tokio::time::sleep;
 
+use super::addresses::{Answer, ask_around, own_address};
 use super::charter::Terms;
-use super::hello::{greet, out_of_turn};
-use super::message::{Hello, Standing, Welcome};
+use super::message::Standing;
 use super::shared::Shared;
-use super::{Charter, ClusterError};
+use super::state::Applied;
+use super::{Charter, ClusterError, Role, Seat, admission};
 
-const ROUND_INTERVAL: Duration = Duration::from_millis(100);
-
-/// An address's standing, or why it gave none.
-type Answer = Result<Standing, String>;
+pub const ROUND_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, PartialEq)]
 enum Verdict {
-    /// Somebody is bound to a charter that names this member.
-    Named(Charter),
-    AllFresh(Charter),
-    /// The member at this address is bound to a charter that does not.
-    Stranger(String),
+    /// Any of these can let it in.
+    Join(Vec<String>),
+    AllFresh(Vec<Seat>),
     Wait(String),
 }
 
-pub async fn found(shared: &Arc<Shared>) -> Result<(), ClusterError> {
-    let charter = agree(shared).await?;
-    shared.check_terms(&charter)?;
-    {
-        let mut state = shared.ledger.state();
-        state.applied.table = charter.first_table().into();
-        state.charter = Some(charter.clone());
-    }
-    shared.save().await?;
-    tracing::info!(
-        cluster = format_args!("{:032x}", charter.id),
-        members = charter.founders.len(),
-        "founded a cluster"
-    );
-    shared.wait_for(None);
-    shared.take_seat(charter);
-    Ok(())
-}
-
-async fn agree(shared: &Shared) -> Result<Charter, ClusterError> {
-    let (uid, terms) = (shared.ledger.state().uid, &shared.terms);
+pub async fn found_or_join(shared: &Arc<Shared>) -> Result<(), ClusterError> {
+    let (uid, terms) = (shared.ledger.state().uid, Terms::of(&shared.options));
     let mut last_round = None;
+    let mut round = 0_usize;
     loop {
-        let asking = terms.addresses.iter().map(|address| ask(shared, address));
-        match judge(uid, terms, &join_all(asking).await) {
-            Verdict::Named(charter) => return Ok(charter),
-            Verdict::AllFresh(charter) if last_round.as_ref() == Some(&charter) => {
-                return Ok(charter);
+        round = round.wrapping_add(1);
+        let answers = ask_around(shared, &[]).await;
+        let reason = match (judge(uid, &terms, &answers), last_round.take()) {
+            (Verdict::AllFresh(seats), Some(last)) if seats == last => {
+                let (charter, table) = Charter::found(&shared.options.name, &terms, seats);
+                return shared
+                    .bind(charter, table.into(), "founded a cluster")
+                    .await;
             }
-            Verdict::AllFresh(charter) => last_round = Some(charter),
-            Verdict::Stranger(peer) => {
-                let path = shared.path.clone();
-                return Err(ClusterError::Stranger { path, peer });
+            (Verdict::AllFresh(seats), _) => {
+                last_round = Some(seats);
+                continue;
             }
-            Verdict::Wait(reasons) => {
-                last_round = None;
-                shared.wait_for(Some(format!("every founder: {reasons}")));
-                sleep(ROUND_INTERVAL).await;
+            (Verdict::Join(hosts), _) => {
+                let host = &hosts[round % hosts.len()];
+                let seat = shared.own_seat(&own_address(shared, &answers, None))?;
+                match admission::apply(shared, host, seat).await {
+                    Ok((charter, applied)) => {
+                        return shared.bind(charter, applied, "joined a cluster").await;
+                    }
+                    Err(error) => format!("admission by {host} ({error})"),
+                }
             }
-        }
+            (Verdict::Wait(reason), _) => reason,
+        };
+        shared.wait_for(Some(reason));
+        sleep(ROUND_INTERVAL).await;
     }
 }
 
-async fn ask(shared: &Shared, address: &str) -> Answer {
-    match greet(shared, address, Hello::Inquiry).await {
-        Ok((Welcome::Standing(Standing::Bound(charter)), ..)) if !charter.is_sound() => {
-            Err(out_of_turn().to_string())
-        }
-        Ok((Welcome::Standing(standing), ..)) => Ok(standing),
-        Ok(_) => Err(out_of_turn().to_string()),
-        Err(error) => Err(error.to_string()),
-    }
+/// Makes a lone member a cluster of one, once somebody wants to join it.
+pub async fn found_when_asked(shared: &Arc<Shared>, seed: u64) -> Result<(), ClusterError> {
+    shared.on_asked_to_grow.notified().await;
+    let seat = Seat {
+        role: Role::Data,
+        ..shared.own_seat(&own_address(shared, &[], None))?
+    };
+    let options = &shared.options;
+    let (charter, table) = Charter::found(&options.name, &Terms::of(options), vec![seat]);
+    let (charter, applied) = (Charter { seed, ..charter }, Applied::from(table));
+    shared.bind(charter, applied, "founded a cluster").await
 }
 
-/// `answers` are in the order of the addresses.
 fn judge(own_uid: u128, terms: &Terms, answers: &[Answer]) -> Verdict {
-    let (mut uids, mut reasons, mut bound_elsewhere) = (Vec::new(), Vec::new(), None);
-    for (address, answer) in terms.addresses.iter().zip(answers) {
-        match answer {
-            Ok(Standing::Bound(charter)) if charter.member_with(own_uid).is_some() => {
-                return Verdict::Named(charter.clone());
+    let (mut seats, mut reasons) = (Vec::<Seat>::new(), Vec::new());
+    let (mut bound, mut alone) = (Vec::new(), None);
+    for Answer {
+        address, standing, ..
+    } in answers
+    {
+        let reason = match standing {
+            Ok(Standing::Bound { cluster, .. }) => {
+                bound.push((cluster, address));
+                continue;
             }
-            Ok(Standing::Bound(_)) => bound_elsewhere = Some(address),
-            Ok(Standing::Fresh { terms: theirs, .. }) if theirs != terms => reasons.push(format!(
-                "{address} (it was given {theirs}, but this member {terms})"
-            )),
-            Ok(Standing::Fresh { uid, .. }) if uids.contains(uid) => reasons.push(format!(
-                "{address} (it is the same member as another in the list, or a copy of it)"
-            )),
-            Ok(Standing::Fresh { uid, .. }) => uids.push(*uid),
-            Err(_) if planted!(FoundWithoutAll) => uids.push(uids.len() as u128),
-            Err(error) => reasons.push(format!("{address} ({error})")),
-        }
+            Ok(Standing::Alone) => {
+                alone.get_or_insert(address);
+                continue;
+            }
+            _ if !terms.addresses.contains(address) => continue,
+            Ok(Standing::Binding) => "it is saving its charter".into(),
+            Ok(Standing::Recovering { .. }) => "it is recovering its cluster".into(),
+            Ok(Standing::Fresh { terms: theirs, .. }) if theirs != terms => {
+                format!("it was given {theirs}, but this member {terms}")
+            }
+            Ok(Standing::Fresh { seat, .. }) if seats.iter().any(|it| it.uid == seat.uid) => {
+                "it is the same member as another in the list, or a copy of it".into()
+            }
+            Ok(Standing::Fresh { seat, .. }) => {
+                let address = address.clone();
+                seats.push(Seat {
+                    address,
+                    client_addresses: Default::default(),
+                    ..seat.clone()
+                });
+                continue;
+            }
+            Err(_) if planted!(FoundWithoutAll) => continue,
+            Err(error) => error.clone(),
+        };
+        reasons.push(format!("{address} ({reason})"));
     }
-    if let Some(address) = bound_elsewhere {
-        Verdict::Stranger(address.clone())
+    if let Some(&(first, _)) = bound.first() {
+        let hosts = bound.into_iter().filter(|&(cluster, _)| cluster == first);
+        return Verdict::Join(hosts.map(|(_, address)| address.clone()).collect());
+    }
+    let reason = if let Some(address) = alone {
+        return Verdict::Join(vec![address.clone()]);
+    } else if terms.addresses.is_empty() {
+        "discovery has found none".into()
     } else if !reasons.is_empty() {
-        Verdict::Wait(reasons.join(", "))
-    } else if !uids.contains(&own_uid) {
-        Verdict::Wait("none of the addresses in the list is this member's".into())
+        reasons.join(", ")
+    } else if seats.iter().all(|it| it.uid != own_uid) {
+        "none of the addresses in the list is this member's".into()
+    } else if seats.iter().all(|it| it.role != Role::Data) {
+        "all in the list are witnesses".into()
+    } else if !seats.iter().all(Seat::is_sound) {
+        "the names of one's host and zone are too long".into()
     } else {
-        Verdict::AllFresh(Charter::new(terms, &uids))
-    }
+        return Verdict::AllFresh(seats);
+    };
+    Verdict::Wait(format!("a member to join, or every founder: {reason}"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::{ClusterOptions, MemberId};
+
+    const LIST: [&str; 3] = ["a:1", "b:1", "c:1"];
 
     fn terms(members: &[&str]) -> Result<Terms, ClusterError> {
-        Terms::new(
-            &members.iter().map(|it| it.to_string()).collect::<Vec<_>>(),
-            271,
-            2,
-        )
+        let options = ClusterOptions::new(members.iter().map(|it| it.to_string()).collect());
+        Ok(Terms::of(&options.tidied()?))
     }
 
-    fn three() -> Terms {
-        terms(&["a:1", "b:1", "c:1"]).unwrap()
-    }
-
-    fn fresh(uid: u128) -> Answer {
+    fn fresh(uid: u128) -> Result<Standing, String> {
         Ok(Standing::Fresh {
-            uid,
-            terms: three(),
+            seat: Seat {
+                uid,
+                ..Seat::default()
+            },
+            terms: terms(&LIST).unwrap(),
         })
+    }
+
+    /// Member 7's verdict. A fourth answer is from an address that was discovered.
+    fn judged<const N: usize>(standings: [Result<Standing, String>; N]) -> Verdict {
+        let answer = |(address, standing): (&str, _)| Answer {
+            address: address.into(),
+            is_own: false,
+            standing,
+        };
+        let addresses = LIST.into_iter().chain(["d:1"]);
+        let answers: Vec<_> = addresses.zip(standings).map(answer).collect();
+        judge(7, &terms(&LIST).unwrap(), &answers)
     }
 
     #[test]
     fn a_list_is_a_set_of_addresses() {
-        assert_eq!(terms(&["C:1", " a:1", "b:1 "]).unwrap(), three());
-        for bad in [
-            &["a:1", "A:1"][..],
-            &["a"],
-            &[":1"],
-            &["a:0"],
-            &["a:x"],
-            &[""],
-        ] {
+        let untidy = terms(&["C:1", " a:1", "b:1 "]);
+        assert_eq!(untidy.unwrap(), terms(&LIST).unwrap());
+        for bad in [&["a:1", "A:1"][..], &["a"], &[":1"], &["a:0"], &["a:x"]] {
             assert!(terms(bad).is_err(), "{bad:?}");
         }
     }
 
     #[test]
-    fn all_founders_compute_one_charter() {
-        let charter = Charter::new(&three(), &[7, 8, 9]);
-        for own_uid in 7..=9 {
-            let verdict = judge(own_uid, &three(), &[7, 8, 9].map(fresh));
-            assert_eq!(verdict, Verdict::AllFresh(charter.clone()));
-        }
-        assert_ne!(Charter::new(&three(), &[7, 8, 6]).id, charter.id);
+    fn a_discovered_member_is_no_founder() {
+        let verdict = judged([7, 8, 9, 10].map(fresh));
+        assert!(matches!(verdict, Verdict::AllFresh(seats) if seats.len() == 3));
     }
 
     #[test]
-    fn a_charter_binds_those_it_names_and_turns_away_the_rest() {
-        let charter = Charter::new(&three(), &[7, 8, 9]);
-        let answers = |uid| {
-            [
-                fresh(uid),
-                Ok(Standing::Bound(charter.clone())),
-                Err("down".into()),
-            ]
-        };
-        assert_eq!(
-            judge(7, &three(), &answers(7)),
-            Verdict::Named(charter.clone())
-        );
-        assert_eq!(
-            judge(6, &three(), &answers(6)),
-            Verdict::Stranger("b:1".into())
-        );
+    fn a_cluster_is_joined_in_preference_to_a_lone_member_or_a_founding() {
+        let (cluster, member) = (1, MemberId(0));
+        let bound = Ok(Standing::Bound { cluster, member });
+        let verdict = judged([fresh(7), Ok(Standing::Alone), bound.clone()]);
+        assert_eq!(verdict, Verdict::Join(vec!["c:1".into()]));
+        let verdict = judged([fresh(7), fresh(8), fresh(9), bound]);
+        assert_eq!(verdict, Verdict::Join(vec!["d:1".into()]));
     }
 
     #[test]
@@ -192,7 +203,7 @@ mod tests {
             ([7, 8, 8].map(fresh), "c:1 (it is the same member"),
             ([4, 5, 6].map(fresh), "none of the addresses"),
         ] {
-            let verdict = judge(7, &three(), &answers);
+            let verdict = judged(answers);
             assert!(
                 matches!(&verdict, Verdict::Wait(it) if it.contains(reason)),
                 "{verdict:?}"

@@ -4,29 +4,35 @@ use std::sync::Arc;
 
 use larder_engine::disk::{Disk, Memory};
 
-use super::charter::Terms;
 use super::file::{self, ClusterFile};
-use super::message::{Hello, Request, Response, Standing, Welcome};
-use super::{Charter, encode};
+use super::message::{Hello, Reply, Request, Response, Welcome};
+use super::{Charter, Table, encode};
 
 fn charter() -> Charter {
-    let terms = Terms::new(&["a:1".into(), "b:1".into()], 1, 1).unwrap();
-    Charter::new(&terms, &[1, 2])
+    Charter {
+        id: 1,
+        name: "larder".into(),
+        seed: 2,
+        partitions: 1,
+        backups: 1,
+    }
 }
 
 /// Takes `bytes` as each kind of frame.
 pub fn frame(bytes: &[u8]) {
     let charter = charter();
     _ = postcard::from_bytes::<Hello>(bytes);
-    if let Ok(Welcome::Standing(Standing::Bound(charter))) = postcard::from_bytes(bytes)
-        && charter.is_sound()
+    if let Ok(Reply {
+        welcome: Ok(Welcome::Admitted(charter, applied)),
+        ..
+    }) = postcard::from_bytes(bytes)
     {
-        assert!(charter.fits(&charter.first_table()));
+        _ = applied.is_sound(&charter);
     }
     match postcard::from_bytes(bytes) {
         Ok(Request::Raft(request)) => _ = request.is_sound(&charter),
         Ok(Request::Propose(command)) => {
-            let mut table = charter.first_table();
+            let mut table = Table::new(2, 1, 1);
             table.apply(&command);
             assert!(charter.fits(&table));
         }
@@ -38,7 +44,10 @@ pub fn frame(bytes: &[u8]) {
     }) = postcard::from_bytes(bytes)
         && charter.fits(&table)
     {
-        charter.members().for_each(|it| _ = table.depends_on(it));
+        table
+            .members
+            .keys()
+            .for_each(|&it| _ = table.may_forget(it));
     }
 }
 

@@ -1,6 +1,7 @@
 //! How every connection between members opens.
 
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,16 +9,18 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
+use super::charter::Terms;
 use super::link::{self, FRAME_BYTES_MAX};
-use super::message::{Hello, Refusal, Standing, Welcome};
+use super::message::{Errand, Hello, Refusal, Reply, Standing, Welcome};
+use super::seat::is_address;
 use super::shared::Shared;
 use super::state::Mark;
-use super::{Link, LinkNumber, LinkReader, LinkWriter, MemberId, Purpose, control};
+use super::{Link, LinkNumber, LinkReader, LinkWriter, MemberId, Purpose, admission, control};
 
 const MAGIC: &[u8; 8] = b"LarderPr";
 const VERSION: u16 = 1;
-/// Room for the longest list of members.
-const HELLO_BYTES_MAX: usize = 10 << 10;
+/// Room for a seat and two addresses.
+const HELLO_BYTES_MAX: usize = 4 << 10;
 const HELLO_TIME_MAX: Duration = Duration::from_secs(1);
 /// Out of file descriptors, accepting fails at once until somebody leaves.
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,15 +29,30 @@ const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 pub async fn greet(
     shared: &Shared,
     address: &str,
-    hello: Hello,
+    errand: Errand,
 ) -> io::Result<(Welcome, LinkReader, LinkWriter)> {
+    let is_link = matches!(errand, Errand::Link { .. });
+    let hello = Hello {
+        name: shared.options.name.clone(),
+        life: shared.life,
+        dialled: address.into(),
+        port: shared.listens_at.port(),
+        address: (shared.address.get().or(shared.options.advertise.as_ref())).cloned().or_else(|| shared.bound_address()),
+        errand,
+    };
     in_time(async {
         let (mut reader, mut writer) = open(shared, TcpStream::connect(address).await?).await?;
         writer.send(&hello).await?;
-        match reader.receive().await? {
-            Welcome::Refused(refusal) => Err(io::Error::new(ErrorKind::ConnectionRefused, refusal)),
-            welcome => Ok((welcome, reader, writer)),
+        reader.allow(control::FRAME_BYTES_MAX);
+        let Reply { seen_at, welcome } = reader.receive().await?;
+        if let Some(ip) = seen_at.filter(|_| welcome.is_ok()) {
+            *shared.seen_at.lock() = Some(SocketAddr::new(ip, shared.listens_at.port()).to_string());
         }
+        if is_link && matches!(welcome, Err(Refusal::Forgotten)) {
+            shared.ledger.state().forgotten = true;
+        }
+        let welcome = welcome.map_err(|it| io::Error::new(ErrorKind::ConnectionRefused, it))?;
+        Ok((welcome, reader, writer))
     })
     .await
 }
@@ -42,17 +60,18 @@ pub async fn greet(
 /// Opens the control link if there is no `data`.
 pub async fn greet_member(
     shared: &Shared,
+    address: &str,
     to: MemberId,
     data: Option<(Purpose, LinkNumber)>,
 ) -> io::Result<(Welcome, LinkReader, LinkWriter)> {
     let founded = shared.founded();
-    let hello = Hello::Member {
+    let errand = Errand::Link {
         cluster: founded.charter.id,
         from: founded.me,
         to,
         data,
     };
-    greet(shared, founded.charter.address(to), hello).await
+    greet(shared, address, errand).await
 }
 
 pub async fn dial(shared: &Shared, peer: MemberId, purpose: Purpose) -> io::Result<Link> {
@@ -60,7 +79,14 @@ pub async fn dial(shared: &Shared, peer: MemberId, purpose: Purpose) -> io::Resu
         let problem = "this member has not entered its cluster";
         return Err(io::Error::new(ErrorKind::NotConnected, problem));
     };
-    let greeted = greet_member(shared, peer, Some((purpose, number))).await?;
+    let Some(address) = shared
+        .line(peer)
+        .and_then(|it| it.reached_at.lock().clone())
+    else {
+        let problem = "it has never been heard";
+        return Err(io::Error::new(ErrorKind::NotConnected, problem));
+    };
+    let greeted = greet_member(shared, &address, peer, Some((purpose, number))).await?;
     let (Welcome::Data(peer_incarnation), mut reader, writer) = greeted else {
         return Err(out_of_turn());
     };
@@ -82,7 +108,7 @@ pub async fn listen(shared: Arc<Shared>, listener: TcpListener) {
     loop {
         match listener.accept().await {
             Ok((stream, from)) => {
-                let serving = serve(shared.clone(), stream);
+                let serving = serve(shared.clone(), stream, from);
                 shared.spawn(async move {
                     if let Err(error) = serving.await {
                         tracing::debug!(%from, %error, "a peer's connection ended");
@@ -97,77 +123,105 @@ pub async fn listen(shared: Arc<Shared>, listener: TcpListener) {
     }
 }
 
-async fn serve(shared: Arc<Shared>, stream: TcpStream) -> io::Result<()> {
+async fn serve(shared: Arc<Shared>, stream: TcpStream, origin: SocketAddr) -> io::Result<()> {
+    let ip = origin.ip().to_canonical();
     let (hello, welcome, mut reader, writer) = in_time(async {
         let (mut reader, mut writer) = open(&shared, stream).await?;
-        let hello = reader.receive().await?;
-        let welcome = answer(&shared, &hello);
-        writer.send(&welcome).await?;
-        Ok((hello, welcome, reader, writer))
+        let hello: Hello = reader.receive().await?;
+        let reply = Reply {
+            seen_at: (hello.life != shared.life).then_some(ip),
+            welcome: answer(&shared, &hello).await,
+        };
+        writer.send(&reply).await?;
+        Ok((hello, reply.welcome, reader, writer))
     })
     .await?;
-    match (hello, welcome) {
-        (_, Welcome::Refused(refusal)) => {
-            tracing::debug!(%refusal, "refused a peer");
-            Ok(())
+    if let Err(refusal) = welcome {
+        tracing::debug!(%refusal, "refused a peer");
+        return Ok(());
+    }
+    let Errand::Link { from, data, .. } = hello.errand else {
+        return Ok(());
+    };
+    let Some((purpose, number)) = data else {
+        let seen_at = || SocketAddr::new(ip, hello.port).to_string();
+        shared.hint(from, hello.address.unwrap_or_else(seen_at));
+        return control::serve(&shared, reader, writer).await;
+    };
+    reader.allow(FRAME_BYTES_MAX);
+    let link = Link {
+        peer: from,
+        peer_incarnation: number.incarnation,
+        number,
+        reader,
+        writer,
+    };
+    let queued = shared.arrivals.try_send((purpose, link));
+    queued.map_err(|_| io::Error::other("too many links wait to be accepted"))
+}
+
+async fn answer(shared: &Arc<Shared>, hello: &Hello) -> Result<Welcome, Refusal> {
+    if hello.name != shared.options.name {
+        return Err(Refusal::OtherName {
+            theirs: shared.options.name.clone(),
+            ours: hello.name.clone(),
+        });
+    }
+    match hello.errand {
+        Errand::Inquiry => Ok(Welcome::Standing {
+            life: shared.life,
+            standing: standing(shared),
+        }),
+        Errand::Join(ref seat) if is_address(&hello.dialled) => {
+            // A lone member has no other way to learn its own address.
+            (shared.seen_at.lock()).get_or_insert_with(|| hello.dialled.clone());
+            admission::admit(shared, seat).await
         }
-        (Hello::Inquiry, _) => Ok(()),
-        (Hello::Member { from, data, .. }, _) => {
-            let Some((purpose, number)) = data else {
-                return control::serve(&shared, reader, writer).await;
-            };
-            reader.allow(FRAME_BYTES_MAX);
-            let link = Link {
-                peer: from,
-                peer_incarnation: number.incarnation,
-                number,
-                reader,
-                writer,
-            };
-            let queued = shared.arrivals.try_send((purpose, link));
-            queued.map_err(|_| io::Error::other("too many links wait to be accepted"))
+        Errand::Join(_) => Err(Refusal::OtherMember),
+        Errand::Link {
+            cluster,
+            from,
+            to,
+            data,
+        } => {
+            let (founded, table) = (shared.founded.get(), shared.table());
+            let founded = founded.ok_or(Refusal::Unfounded)?;
+            if cluster != founded.charter.id {
+                Err(Refusal::OtherCluster)
+            } else if table.has_forgotten(from) {
+                Err(Refusal::Forgotten)
+            } else if to != founded.me {
+                Err(Refusal::OtherMember)
+            } else if data.is_some() {
+                let entered = shared.entered.get().copied();
+                entered.map(Welcome::Data).ok_or(Refusal::Starting)
+            } else {
+                let seated = table.members.get(&from).map(Mark::of);
+                let seen = shared.ledger.state().seen.get(&from).copied();
+                Ok(Welcome::Control(seated.max(seen).unwrap_or_default()))
+            }
         }
     }
 }
 
-fn answer(shared: &Shared, hello: &Hello) -> Welcome {
-    let founded = shared.founded.get();
-    let &Hello::Member {
-        cluster,
-        from,
-        to,
-        data,
-    } = hello
-    else {
-        return Welcome::Standing(match founded {
-            Some(founded) => Standing::Bound(founded.charter.clone()),
-            None => Standing::Fresh {
-                uid: shared.ledger.state().uid,
-                terms: shared.terms.clone(),
-            },
-        });
-    };
-    let Some(founded) = founded else {
-        return Welcome::Refused(Refusal::Unfounded);
-    };
-    if cluster != founded.charter.id || !founded.charter.has(from) {
-        return Welcome::Refused(Refusal::OtherCluster);
-    }
-    if to != founded.me {
-        return Welcome::Refused(Refusal::OtherMember);
-    }
-    if data.is_some() {
-        let entered = shared.entered.get().copied();
-        return entered.map_or(Welcome::Refused(Refusal::Starting), Welcome::Data);
-    }
-    let seated = Mark {
-        incarnation: shared.table().members[&from].incarnation,
-        promises: 0,
-    };
-    let seen = shared.ledger.state().seen.get(&from).copied();
-    Welcome::Control {
-        life: shared.life,
-        remembered: seated.max(seen.unwrap_or_default()),
+fn standing(shared: &Shared) -> Standing {
+    let state = shared.ledger.state();
+    match (shared.founded.get(), &state.charter, &state.recovering) {
+        (Some(founded), ..) => Standing::Bound {
+            cluster: founded.charter.id,
+            member: founded.me,
+        },
+        (None, Some(charter), Some(_)) => Standing::Recovering {
+            cluster: charter.id,
+            uid: state.uid,
+            applied: state.applied.clone(),
+        },
+        (None, ..) if shared.began_alone => Standing::Alone,
+        (None, Some(_), None) => Standing::Binding,
+        (None, None, _) => Standing::Fresh {
+            seat: shared.options.seat(state.uid, ""),
+            terms: Terms::of(&shared.options),
+        },
     }
 }
 

@@ -3,6 +3,9 @@
 //! Each save takes the whole state at one moment, so the disk never holds a change without those
 //! made before it, and a change that promises nothing can wait for the next save.
 
+use std::sync::Arc;
+
+use larder_engine::disk::Disk;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -58,10 +61,12 @@ impl Ledger {
         saved.await.is_ok()
     }
 
-    /// A stop waits for the save under way, so that nothing writes to the disk after it.
+    /// A stop waits for the save under way, so that nothing writes to the disk after it. A lone
+    /// member has no `file` until its first save.
     pub async fn keep_saving(
         &self,
-        mut file: ClusterFile,
+        disk: Arc<dyn Disk>,
+        mut file: Option<ClusterFile>,
         stop: &CancellationToken,
         fail: impl FnOnce(ClusterError),
     ) {
@@ -75,9 +80,13 @@ impl Ledger {
                 continue;
             }
             let state = self.state().clone();
-            let mark = state.mark;
-            match off_thread(move || file.save(&state).map(|()| file)).await {
-                Ok(saved) => file = saved,
+            let (mark, disk) = (state.mark, disk.clone());
+            let saving = move || match file {
+                Some(mut file) => file.save(&state).map(|()| file),
+                None => ClusterFile::create(disk, &state),
+            };
+            match off_thread(saving).await {
+                Ok(saved) => file = Some(saved),
                 Err(error) => {
                     fail(error);
                     break;

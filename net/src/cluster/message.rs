@@ -1,20 +1,34 @@
 //! What members say to each other in a hello and on the control link. Variants are numbered in
 //! order on the wire, so new ones go last.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::charter::Terms;
-use super::state::{Applied, Entry, EntryId, Mark, Vote, are_in_order};
-use super::{Charter, Command, Incarnation, LinkNumber, MemberId, Purpose, Table};
+use super::state::{Applied, Entry, EntryId, Mark, Vote, are_sound};
+use super::{Charter, Command, Incarnation, LinkNumber, MemberId, Purpose, Seat, Table};
 
 /// The dialler's first frame.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Hello {
-    /// From a founder that has no charter yet.
+pub struct Hello {
+    /// The cluster's.
+    pub name: String,
+    pub life: u64,
+    /// What the dialler has dialled, and its own peer port.
+    pub dialled: String,
+    pub port: u16,
+    /// Where it can be reached, if it knows.
+    pub address: Option<String>,
+    pub errand: Errand,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Errand {
     Inquiry,
-    Member {
+    Join(Seat),
+    Link {
         cluster: u128,
         from: MemberId,
         to: MemberId,
@@ -25,21 +39,43 @@ pub enum Hello {
 
 /// The answer to a hello.
 #[derive(Debug, Serialize, Deserialize)]
+pub struct Reply {
+    /// Where the hello came from, unless the dialler has reached itself.
+    pub seen_at: Option<IpAddr>,
+    pub welcome: Result<Welcome, Refusal>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Welcome {
-    Standing(Standing),
-    Control {
+    Standing {
         life: u64,
-        /// The furthest that the dialler is known to have come.
-        remembered: Mark,
+        standing: Standing,
     },
+    Admitted(Charter, Applied),
+    /// The furthest that the dialler is known to have come.
+    Control(Mark),
     Data(Incarnation),
-    Refused(Refusal),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Standing {
-    Fresh { uid: u128, terms: Terms },
-    Bound(Charter),
+    Fresh {
+        seat: Seat,
+        terms: Terms,
+    },
+    /// It serves by itself, and founds a cluster when asked to admit somebody.
+    Alone,
+    /// It is saving its charter.
+    Binding,
+    Bound {
+        cluster: u128,
+        member: MemberId,
+    },
+    Recovering {
+        cluster: u128,
+        uid: u128,
+        applied: Applied,
+    },
 }
 
 #[derive(Debug, thiserror::Error, Serialize, Deserialize)]
@@ -52,6 +88,18 @@ pub enum Refusal {
     OtherMember,
     #[error("it is still starting")]
     Starting,
+    #[error("its cluster is named {theirs:?}, and this member's {ours:?}")]
+    OtherName { theirs: String, ours: String },
+    #[error("its cluster has removed this member")]
+    Forgotten,
+    #[error("a member of its cluster is still heard at this member's address")]
+    AddressInUse,
+    #[error("its cluster has the most members that it can")]
+    Full,
+    #[error("it could not commit the admission")]
+    Busy,
+    #[error("it is waiting for {0}")]
+    Waiting(String),
 }
 
 /// From the dialler of a control link, after a number that the response repeats.
@@ -79,7 +127,8 @@ pub enum Response {
         granted: bool,
         last: Option<EntryId>,
     },
-    Appended,
+    /// To an append, or to a passing of the leadership.
+    Accepted,
     Conflict,
     /// The responder's vote, after a snapshot or in place of an append.
     Vote(Vote),
@@ -91,6 +140,8 @@ pub enum RaftRequest {
         vote: Vote,
         last: Option<EntryId>,
         is_trial: bool,
+        /// The leader that has asked it to campaign.
+        heir_of: Option<Vote>,
     },
     Append {
         vote: Vote,
@@ -102,6 +153,11 @@ pub enum RaftRequest {
         vote: Vote,
         applied: Applied,
     },
+    PassLeadership {
+        vote: Vote,
+        heir: MemberId,
+        last: Option<EntryId>,
+    },
 }
 
 /// What a member says of itself.
@@ -111,8 +167,10 @@ pub struct Report {
     /// The start of the mark's incarnation is committed.
     pub entered: bool,
     pub well: bool,
-    /// A bit for each member that it hears, itself included.
-    pub hears: u32,
+    pub stopping: bool,
+    /// How many members it hears, itself included.
+    pub reach: u8,
+    pub hears_majority: bool,
     /// It hears a Raft leader, and so can relay a proposal.
     pub is_led: bool,
 }
@@ -120,9 +178,9 @@ pub struct Report {
 impl RaftRequest {
     /// Whether it has the form that openraft asserts.
     pub fn is_sound(&self, charter: &Charter) -> bool {
-        let is_leader = |vote: &Vote| vote.committed && charter.has(vote.candidate);
         match self {
-            Self::Vote { vote, .. } => !vote.committed && charter.has(vote.candidate),
+            Self::Vote { vote, .. } => !vote.committed,
+            Self::PassLeadership { vote, .. } => vote.committed,
             Self::Append {
                 vote,
                 previous,
@@ -130,12 +188,12 @@ impl RaftRequest {
                 ..
             } => {
                 let last = entries.last().map(|entry| entry.id).or(*previous);
-                is_leader(vote)
-                    && are_in_order(*previous, entries)
+                vote.committed
+                    && are_sound(*previous, entries)
                     && last.is_none_or(|last| last.term <= vote.term)
             }
             Self::Snapshot { vote, applied } => {
-                is_leader(vote) && applied.through.term <= vote.term && charter.fits(&applied.table)
+                vote.committed && applied.through.term <= vote.term && applied.is_sound(charter)
             }
         }
     }

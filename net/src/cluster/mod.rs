@@ -1,10 +1,13 @@
 //! What the members agree on, and how they reach each other. It knows nothing of maps.
 //!
-//! A member goes through three stages. It is *founded* once its disk holds a [`Charter`], and from
-//! then on trades heartbeats. It *votes* once peers have vouched for its directory. It has
-//! *entered* once its start is in the [`Table`], and only then has links for data.
+//! A member goes through three stages. It is *founded* once its disk holds a [`Charter`], as a
+//! founder or by admission, and from then on trades heartbeats. It takes part in Raft once peers
+//! have vouched for its directory. It has *entered* once its start is in the [`Table`], and only then
+//! has links for data.
 //! `docs/peers.md` describes the file and the protocol.
 
+mod addresses;
+mod admission;
 mod charter;
 mod contacts;
 mod control;
@@ -18,11 +21,16 @@ mod hello;
 mod ledger;
 mod link;
 mod message;
+mod options;
 mod placement;
 mod planner;
 mod proposal;
 mod raft;
+mod recovery;
+mod roster;
 mod rounds;
+mod seat;
+mod shaping;
 mod shared;
 mod state;
 mod status;
@@ -33,29 +41,34 @@ mod tests;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use larder_engine::disk::Disk;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{Mutex, mpsc};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 
-pub use charter::{BACKUPS_MAX, Charter, Founder, MEMBERS_MAX};
+pub use charter::{BACKUPS_MAX, Charter, MEMBERS_MAX};
 pub use contacts::Contacts;
 pub use error::ClusterError;
-pub use file::{FileHealth, check, remembered_charter};
+pub use file::{FileHealth, check, remembered};
 pub use link::{Link, LinkNumber, LinkReader, LinkWriter, Purpose};
+pub use options::{ClusterOptions, Discover};
+pub use recovery::{Recovery, recover};
+pub use roster::Roster;
+pub use seat::{Incarnation, MemberId, Role, Seat, Site};
 pub use status::{MemberStatus, Status};
-pub use table::{Command, Edit, Epoch, Incarnation, Loss, MemberId, Partition, Seat, Site, Table};
+pub use table::{Command, Edit, Epoch, Loss, Partition, Table};
 
-use self::charter::Terms;
 use self::file::ClusterFile;
 use self::shared::Shared;
 use self::state::State;
-use crate::clock::{Clock, SystemClock};
-use crate::connection::Stream;
 
 /// One of each purpose from every peer, twice over.
 const ARRIVALS_MAX: usize = 4 * MEMBERS_MAX;
+const STEP_DOWN_TIME_MAX: Duration = Duration::from_secs(1);
+const STEP_DOWN_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// One member's part in a cluster. Dropping the last clone ends its tasks.
 #[derive(Clone)]
@@ -66,73 +79,49 @@ pub struct Cluster {
     _stop: Arc<DropGuard>,
 }
 
-#[derive(Clone)]
-pub struct ClusterOptions {
-    /// The `host:port` of every founder, this one too, in any order. It may be empty if the disk
-    /// remembers a cluster.
-    pub members: Vec<String>,
-    /// Fixed at founding.
-    pub backups: u8,
-    /// Fixed at founding.
-    pub partitions: u16,
-    pub clock: Arc<dyn Clock>,
-    /// Every peer connection goes through it, so that a simulation can break them.
-    pub wrap: Arc<dyn Fn(TcpStream) -> Box<dyn Stream> + Send + Sync>,
-}
-
-impl ClusterOptions {
-    pub fn new(members: Vec<String>) -> Self {
-        Self {
-            members,
-            backups: 2,
-            partitions: 271,
-            clock: Arc::new(SystemClock),
-            wrap: Arc::new(|stream| Box::new(stream)),
-        }
-    }
-}
-
 impl Cluster {
     /// Whether the disk has a `cluster` file.
     pub fn is_remembered(disk: &Arc<dyn Disk>) -> Result<bool, ClusterError> {
         file::exists(disk)
     }
 
-    /// Starts to answer peers, and to found a cluster if the disk remembers none.
+    /// Starts to answer peers, and to found or join a cluster if the disk remembers none.
     pub fn start(
         disk: Arc<dyn Disk>,
         listener: TcpListener,
         options: ClusterOptions,
     ) -> Result<Self, ClusterError> {
-        let terms = Terms::new(&options.members, options.partitions, options.backups)?;
-        let path = disk.path().into();
-        let (file, state) = open(disk, &terms)?;
-        let (charter, has_entered_before) = (state.charter.clone(), state.mark.incarnation.0 > 0);
-        let (arrive, arrivals) = mpsc::channel(ARRIVALS_MAX);
-        let shared = Arc::new(Shared::new(options, terms, path, state, arrive));
-        let it = shared.clone();
-        if let Some(charter) = charter {
-            shared.check_terms(&charter)?;
-            shared.take_seat(charter);
-        } else {
-            shared.spawn(async move {
-                if let Err(error) = founding::found(&it).await {
-                    it.fail(error);
-                }
-            });
+        let options = options.tidied()?;
+        let (file, state) = open(disk.clone(), &options)?;
+        let (charter, recovering) = (state.charter.clone(), state.recovering.clone());
+        let cluster = Self::listen(disk, Some(file), state, listener, options)?;
+        let shared = cluster.shared.clone();
+        match (charter, recovering) {
+            (Some(charter), None) => shared.take_seat(charter),
+            (Some(charter), Some((_, survivors))) => {
+                cluster.spawn(async move { recovery::gather(&shared, charter, survivors).await });
+            }
+            (None, _) => cluster.spawn(async move { founding::found_or_join(&shared).await }),
         }
-        shared.spawn(hello::listen(shared.clone(), listener));
-        let it = shared.clone();
-        tokio::spawn(shared.tasks.track_future(async move {
-            let fail = |error| it.fail(error);
-            it.ledger.keep_saving(file, &it.stop, fail).await;
-        }));
-        Ok(Self {
-            _stop: Arc::new(shared.stop.clone().drop_guard()),
-            shared,
-            arrivals: Arc::new(arrivals.into()),
-            has_entered_before,
-        })
+        Ok(cluster)
+    }
+
+    /// For a lone member, whose store has this hash `seed`. It writes nothing until a fresh member
+    /// asks to join. Then it founds a cluster of one, and [`charter`](Self::charter) returns.
+    pub fn start_alone(
+        disk: Arc<dyn Disk>,
+        listener: TcpListener,
+        options: ClusterOptions,
+        seed: u64,
+    ) -> Result<Self, ClusterError> {
+        if file::exists(&disk)? {
+            let problem = "a member of one cannot start alone";
+            return Err(ClusterError::Options(problem.into()));
+        }
+        let cluster = Self::listen(disk, None, State::fresh(), listener, options.tidied()?)?;
+        let shared = cluster.shared.clone();
+        cluster.spawn(async move { founding::found_when_asked(&shared, seed).await });
+        Ok(cluster)
     }
 
     /// Waits until the cluster is founded.
@@ -201,6 +190,43 @@ impl Cluster {
         self.shared.well.store(well, Ordering::Relaxed);
     }
 
+    /// Removes, drains or undrains a member. The copies move afterwards, as the status shows.
+    pub async fn set_role(&self, member: MemberId, role: Role) -> Result<(), ClusterError> {
+        let setting = admission::set_role(&self.shared, member, role);
+        match self.unless_stopped(setting).await {
+            Err(ClusterError::Forgotten { .. }) if (member, role) == (self.me(), Role::Leaving) => {
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    /// Tells the peers that this member is about to stop.
+    pub fn begin_stop(&self) {
+        self.shared.stopping.cancel();
+    }
+
+    /// If this member is the Raft leader, gives another a second to take over.
+    pub async fn step_down(&self) {
+        let Some(founded) = self.shared.founded.get() else {
+            return;
+        };
+        self.shared.resigns.store(true, Ordering::Relaxed);
+        let is_needed = || {
+            let contacts = self.contacts();
+            self.shared.leader().is_none_or(|it| it == founded.me)
+                && contacts.hears_majority()
+                && (self.table().members.keys()).any(|&it| it != founded.me && contacts.is_fit(it))
+        };
+        let waiting = async {
+            while is_needed() {
+                self.shared.on_resigning.notify_waiters();
+                sleep(STEP_DOWN_POLL_INTERVAL).await;
+            }
+        };
+        _ = timeout(STEP_DOWN_TIME_MAX, waiting).await;
+    }
+
     /// One try, of at most a second. Both members must have entered.
     pub async fn dial(&self, peer: MemberId, purpose: Purpose) -> io::Result<Link> {
         hello::dial(&self.shared, peer, purpose).await
@@ -232,6 +258,45 @@ impl Cluster {
         self.shared.tasks.wait().await;
     }
 
+    fn listen(
+        disk: Arc<dyn Disk>,
+        file: Option<ClusterFile>,
+        state: State,
+        listener: TcpListener,
+        options: ClusterOptions,
+    ) -> Result<Self, ClusterError> {
+        let unbound = |error| ClusterError::Options(format!("its peer port is not bound: {error}"));
+        let listens_at = listener.local_addr().map_err(unbound)?;
+        let has_entered_before = state.mark.incarnation.0 > 0;
+        let (arrive, arrivals) = mpsc::channel(ARRIVALS_MAX);
+        let path = disk.path().into();
+        let shared = Arc::new(Shared::new(
+            options,
+            file.is_none(),
+            listens_at,
+            path,
+            state,
+            arrive,
+        ));
+        shared.spawn(hello::listen(shared.clone(), listener));
+        let it = shared.clone();
+        tokio::spawn(shared.tasks.track_future(async move {
+            let fail = |error| it.fail(error);
+            it.ledger.keep_saving(disk, file, &it.stop, fail).await;
+        }));
+        Ok(Self {
+            _stop: Arc::new(shared.stop.clone().drop_guard()),
+            shared,
+            arrivals: Arc::new(arrivals.into()),
+            has_entered_before,
+        })
+    }
+
+    fn spawn(&self, work: impl Future<Output = Result<(), ClusterError>> + Send + 'static) {
+        let shared = self.shared.clone();
+        (self.shared).spawn(async move { work.await.unwrap_or_else(|error| shared.fail(error)) });
+    }
+
     async fn unless_stopped<T>(
         &self,
         work: impl Future<Output = Result<T, ClusterError>>,
@@ -241,29 +306,37 @@ impl Cluster {
     }
 }
 
-fn open(disk: Arc<dyn Disk>, terms: &Terms) -> Result<(ClusterFile, State), ClusterError> {
-    let path = disk.path().into();
-    let no_members = || ClusterError::Options("give the list of its members".into());
-    if file::exists(&disk)? {
-        return match ClusterFile::open(disk)? {
-            (_, state) if state.behind => Err(ClusterError::Behind { path }),
-            (_, state) if state.charter.is_none() && terms.addresses.is_empty() => {
-                Err(no_members())
-            }
-            opened => Ok(opened),
-        };
-    }
-    if terms.addresses.is_empty() {
-        return Err(no_members());
-    }
-    if !larder_engine::is_vacant(&disk).map_err(|error| ClusterError::Store(error.into()))? {
-        return Err(ClusterError::LoneData { path });
-    }
-    let state = State {
-        uid: rand::random(),
-        ..State::default()
+fn open(
+    disk: Arc<dyn Disk>,
+    options: &ClusterOptions,
+) -> Result<(ClusterFile, State), ClusterError> {
+    let path = disk.path().to_owned();
+    let check_leads = || match options.members.is_empty() && options.discover.is_none() {
+        true => Err(ClusterError::Options("give the list of its members".into())),
+        false => Ok(()),
     };
-    Ok((ClusterFile::create(disk, &state)?, state))
+    if !file::exists(&disk)? {
+        check_leads()?;
+        if !larder_engine::is_vacant(&disk).map_err(|error| ClusterError::Store(error.into()))? {
+            return Err(ClusterError::LoneData { path });
+        }
+        let state = State::fresh();
+        return Ok((ClusterFile::create(disk, &state)?, state));
+    }
+    let (file, state) = ClusterFile::open(disk)?;
+    state.check_standing(&path)?;
+    match &state.charter {
+        None => check_leads()?,
+        Some(charter) if charter.name != options.name => {
+            return Err(ClusterError::OtherName {
+                path,
+                theirs: charter.name.clone(),
+                given: options.name.clone(),
+            });
+        }
+        Some(_) => {}
+    }
+    Ok((file, state))
 }
 
 fn encode(value: &impl serde::Serialize) -> Vec<u8> {

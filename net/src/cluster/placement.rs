@@ -110,16 +110,10 @@ impl Plan<'_> {
 
     /// With how many of a partition's other copies a member shares its zone, and its host.
     fn clashes(&self, partition: usize, member: MemberId, leaver: Option<MemberId>) -> [usize; 2] {
-        let (site, mut clashes) = (self.sites[&member], [0; 2]);
-        for other in self.sets[partition]
+        let others = self.sets[partition]
             .iter()
-            .filter(|&&it| Some(it) != leaver)
-        {
-            let other = self.sites[other];
-            clashes[0] += usize::from(site.zone.is_some() && other.zone == site.zone);
-            clashes[1] += usize::from(other.host == site.host);
-        }
-        clashes
+            .filter(|&&it| Some(it) != leaver);
+        self.sites[&member].clashes(others.map(|other| self.sites[other]))
     }
 
     fn move_copy(&mut self, (partition, from, to): Shift) {

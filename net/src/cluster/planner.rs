@@ -30,13 +30,16 @@ impl View<'_> {
     fn successor(&self, partition: &Partition) -> Option<MemberId> {
         let reach = |member| self.contacts.reach(member);
         let reach_to_beat = match partition.primary.filter(|&it| self.is_ready(it)) {
-            Some(primary) if reach(primary) >= self.contacts.majority() => return None,
+            Some(primary) if self.is_connected(primary) => return None,
             Some(primary) => reach(primary),
             None => 0,
         };
         // Which doubtful copy has the most can be told only by comparing them all.
         if partition.doubtful.len() == partition.in_sync.len()
-            && !partition.in_sync.iter().all(|&it| self.is_seated(it))
+            && !partition
+                .in_sync
+                .iter()
+                .all(|&it| self.contacts.is_seated(self.table, it))
         {
             return None;
         }
@@ -44,19 +47,17 @@ impl View<'_> {
             (partition.in_sync.iter().copied()).filter(|&it| partition.may_be_led_by(it));
         let best = (eligible.clone())
             .filter(|&it| self.is_ready(it) && reach(it) > reach_to_beat)
-            .min_by_key(|&it| Reverse(reach(it)))?;
+            .min_by_key(|&it| (self.contacts.is_stopping(it), Reverse(reach(it))))?;
         let is_first = eligible.take(1).eq([best]);
         (is_first || self.contacts.well_for(best) >= Some(GRACE)).then_some(best)
     }
 
-    /// Heard in the incarnation that the table has.
-    fn is_seated(&self, member: MemberId) -> bool {
-        let seat = self.table.members.get(&member);
-        seat.is_some_and(|seat| self.contacts.incarnation(member) == Some(seat.incarnation))
+    fn is_connected(&self, member: MemberId) -> bool {
+        (self.contacts.report(member)).is_some_and(|it| it.hears_majority)
     }
 
     fn is_ready(&self, member: MemberId) -> bool {
-        self.contacts.well_for(member).is_some() && self.is_seated(member)
+        self.contacts.is_ready(self.table, member)
     }
 }
 
@@ -66,12 +67,12 @@ mod tests {
     use crate::cluster::contacts::HEARTBEAT_INTERVAL;
     use crate::cluster::message::Report;
 
-    fn reaching(members: u32) -> Option<Report> {
-        let hears = (1 << members) - 1;
+    fn reaching(reach: u8) -> Option<Report> {
         Some(Report {
             entered: true,
             well: true,
-            hears,
+            reach,
+            hears_majority: reach >= 3,
             ..Report::default()
         })
     }
@@ -88,9 +89,9 @@ mod tests {
         let (mut table, mut reports) = (Table::new(5, 1, 2), [reaching(5); 3]);
         table.partitions[0].primary = Some(MemberId(0));
         change(&mut table.partitions[0], &mut reports);
-        let mut contacts = Contacts::new(MemberId(4), 5, Duration::ZERO);
+        let mut contacts = Contacts::new(MemberId(4), Duration::ZERO);
         for heartbeat in 0..heartbeats {
-            contacts.advance(heartbeat * HEARTBEAT_INTERVAL, Report::default());
+            contacts.advance(heartbeat * HEARTBEAT_INTERVAL);
             for (member, report) in (0..).zip(reports) {
                 report
                     .into_iter()

@@ -60,7 +60,7 @@ async fn send(shared: &Arc<Shared>, command: Command, may_relay: bool) -> Option
         None => return None,
     };
     let request = Request::Propose(command);
-    match founded.line(peer).call(request).await {
+    match shared.line(peer)?.call(request).await {
         Response::Committed { table_version } => Some(table_version),
         _ => None,
     }

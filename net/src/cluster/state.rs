@@ -2,17 +2,24 @@
 //!
 //! Raft's part is in types of our own, so that no release of openraft changes a format.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::charter::ADDRESS_BYTES_MAX;
-use super::{Charter, Command, Incarnation, Loss, MemberId, Table};
+use super::seat::SEAT_BYTES_MAX;
+use super::table::HOLDERS_PER_COPY_MAX;
+use super::{
+    Charter, ClusterError, Command, Incarnation, Loss, MEMBERS_MAX, MemberId, Roster, Seat, Table,
+};
 
-/// With seven copies, and counters at their longest.
-const PARTITION_BYTES_MAX: usize = 48;
-const EDIT_BYTES_MAX: usize = 32;
+/// With its id, its mark and its place in a roster.
+const MEMBER_BYTES_MAX: usize = SEAT_BYTES_MAX + 40;
+const ID_BYTES_MAX: usize = 3;
+/// Without their lists of members, and with counters at their longest.
+const PARTITION_BYTES_MAX: usize = 30;
+const EDIT_BYTES_MAX: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -21,6 +28,10 @@ pub struct State {
     pub mark: Mark,
     /// This directory has been found to be an old copy.
     pub behind: bool,
+    /// The cluster has removed this member.
+    pub forgotten: bool,
+    /// The lost cluster's id and its survivors, from a recovery until they have all met.
+    pub recovering: Option<(u128, BTreeSet<MemberId>)>,
     pub loss: Loss,
     /// The highest mark in each peer's heartbeats.
     pub seen: BTreeMap<MemberId, Mark>,
@@ -48,7 +59,7 @@ pub struct Vote {
     pub committed: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EntryId {
     pub term: u64,
     pub index: u64,
@@ -57,23 +68,41 @@ pub struct EntryId {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub id: EntryId,
-    /// A leader's first entry has none.
-    pub command: Option<Command>,
+    pub payload: Payload,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Payload {
+    /// A leader's first.
+    Blank,
+    Command(Command),
+    /// It is in force from when it is in the log.
+    Roster(Roster),
 }
 
 /// The table after an entry. The first table follows entry 0, which is never stored.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Applied {
     pub through: EntryId,
+    /// The entry that gave the table its roster.
+    pub roster_entry: EntryId,
     pub table: Arc<Table>,
 }
 
 impl State {
+    pub fn fresh() -> Self {
+        Self {
+            uid: rand::random(),
+            ..Self::default()
+        }
+    }
+
     /// The room that one copy needs at most, in whole pages.
     pub fn slot_bytes(&self) -> usize {
         let founded = self.charter.as_ref().map_or(0, |charter| {
-            charter.founders.len() * (ADDRESS_BYTES_MAX + 100)
-                + usize::from(charter.partitions) * PARTITION_BYTES_MAX
+            let ids = (1 + 2 * HOLDERS_PER_COPY_MAX) * (usize::from(charter.backups) + 1);
+            MEMBERS_MAX * MEMBER_BYTES_MAX
+                + usize::from(charter.partitions) * (PARTITION_BYTES_MAX + ids * ID_BYTES_MAX)
                 + log_bytes_max(charter)
         });
         (4096 + founded).next_multiple_of(4096)
@@ -83,21 +112,80 @@ impl State {
         self.log.back().map_or(self.applied.through, |it| it.id)
     }
 
+    /// The newest roster that is not known to be committed.
+    pub fn pending_roster(&self) -> Option<&Roster> {
+        self.log.iter().rev().find_map(|it| match &it.payload {
+            Payload::Roster(roster) => Some(roster),
+            Payload::Blank | Payload::Command(_) => None,
+        })
+    }
+
+    /// Whether the directory at `path` may still take part.
+    pub fn check_standing(&self, path: &Path) -> Result<(), ClusterError> {
+        let is_unseated =
+            self.charter.is_some() && self.applied.table.member_with(self.uid).is_none();
+        if self.forgotten || is_unseated {
+            Err(ClusterError::Forgotten { path: path.into() })
+        } else if self.behind {
+            Err(ClusterError::Behind { path: path.into() })
+        } else {
+            Ok(())
+        }
+    }
+
     /// Whether a state from the disk is one that a member could have saved.
     pub fn is_sound(&self) -> bool {
         self.charter.as_ref().is_none_or(|charter| {
-            charter.is_sound()
-                && charter.member_with(self.uid).is_some()
-                && charter.fits(&self.applied.table)
-                && self.vote.is_none_or(|vote| charter.has(vote.candidate))
-                && are_in_order(Some(self.applied.through), &self.log)
+            self.applied.is_sound(charter) && are_sound(Some(self.applied.through), &self.log)
         })
     }
 }
 
-/// The most that a leader lets wait for a commit, and sends at once: two edits of each partition.
+impl Mark {
+    /// The least that a member can have, given its seat.
+    pub fn of(seat: &Seat) -> Self {
+        Self {
+            incarnation: seat.incarnation,
+            promises: 0,
+        }
+    }
+}
+
+impl Applied {
+    pub fn apply(&mut self, entry: &Entry) {
+        self.through = entry.id;
+        match &entry.payload {
+            Payload::Blank => {}
+            Payload::Command(command) => Arc::make_mut(&mut self.table).apply(command),
+            Payload::Roster(roster) => {
+                let table = Arc::make_mut(&mut self.table);
+                table.version += 1;
+                (table.roster, self.roster_entry) = (roster.clone(), entry.id);
+            }
+        }
+    }
+
+    pub fn is_sound(&self, charter: &Charter) -> bool {
+        charter.fits(&self.table)
+            && self.roster_entry <= self.through
+            && self.roster_entry.index <= self.through.index
+    }
+}
+
+impl From<Table> for Applied {
+    fn from(first: Table) -> Self {
+        Self {
+            table: first.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The most that a leader lets wait for a commit, and sends at once: two common edits of each
+/// partition, and a few starts.
 pub fn batch_bytes_max(charter: &Charter) -> usize {
-    2048 + 2 * usize::from(charter.partitions) * EDIT_BYTES_MAX
+    let edit_bytes = EDIT_BYTES_MAX + 2 * (usize::from(charter.backups) + 1) * ID_BYTES_MAX;
+    4 * SEAT_BYTES_MAX + 2 * usize::from(charter.partitions) * edit_bytes
 }
 
 /// A leader may inherit a batch and add one, and a follower may be sent one more before it has
@@ -106,13 +194,13 @@ pub fn log_bytes_max(charter: &Charter) -> usize {
     3 * batch_bytes_max(charter)
 }
 
-pub fn are_in_order<'a>(
+pub fn are_sound<'a>(
     mut last: Option<EntryId>,
     entries: impl IntoIterator<Item = &'a Entry>,
 ) -> bool {
     entries.into_iter().all(|entry| {
         last.replace(entry.id).is_some_and(|last| {
             last.term <= entry.id.term && last.index.checked_add(1) == Some(entry.id.index)
-        })
+        }) && !matches!(&entry.payload, Payload::Roster(roster) if !roster.is_sound())
     })
 }

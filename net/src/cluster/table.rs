@@ -3,43 +3,31 @@
 //! Every command is conditional, so one that is repeated or comes late does nothing.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use larder_engine::planted;
 use serde::{Deserialize, Serialize};
 
+use super::{MEMBERS_MAX, MemberId, Role, Roster, Seat};
+
+/// Placements that follow each other closely leave old copies behind. The `cluster` file has room
+/// for this many times a partition's copies.
+pub(super) const HOLDERS_PER_COPY_MAX: usize = 3;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
-    /// Rises with each command.
+    /// Rises with each command, and each roster.
     pub version: u64,
+    pub backups: u8,
     pub members: BTreeMap<MemberId, Seat>,
+    /// The id of the next to be admitted. A lower one that has no seat is forgotten.
+    pub next_member: MemberId,
+    pub roster: Roster,
     pub partitions: Vec<Partition>,
 }
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct MemberId(pub u16);
-
-/// Counts a member's starts.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Incarnation(pub u64);
 
 /// Counts a partition's primaries.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
-    pub incarnation: Incarnation,
-    /// Drawn by the process that started it. Two copies of a directory may claim one incarnation.
-    pub life: u64,
-}
-
-/// What a member is likely to fail together with.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
-    pub host: String,
-    pub zone: Option<String>,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
@@ -74,6 +62,7 @@ pub enum Loss {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
+    /// It leaves the seat's role as it is.
     Start {
         member: MemberId,
         seat: Seat,
@@ -81,6 +70,15 @@ pub enum Command {
     },
     /// Each edit names its partition, and the version of it that it was made for.
     Edit(Vec<(u16, u64, Edit)>),
+    /// It names the next id, so that a late repeat cannot bring a forgotten member back.
+    Admit { member: MemberId, seat: Seat },
+    SetRole {
+        member: MemberId,
+        from: Role,
+        to: Role,
+    },
+    /// From the planner.
+    Forget(MemberId),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,16 +97,31 @@ pub enum Edit {
 }
 
 impl Table {
-    /// The table of a new cluster. Its copies are in sync because all are empty.
+    /// The table of a new cluster of data members, which has only made-up addresses.
     pub fn new(members: u16, partitions: u16, backups: u8) -> Self {
-        let placed = |number: u16| {
+        let seat = |number| Seat {
+            uid: u128::from(number),
+            address: format!("member-{number}:1"),
+            ..Seat::default()
+        };
+        Self::of((0..members).map(seat).collect(), partitions, backups)
+    }
+
+    /// The table of a new cluster, which has a data member. Its copies are in sync because all are
+    /// empty.
+    pub(super) fn of(seats: Vec<Seat>, partitions: u16, backups: u8) -> Self {
+        let seats: BTreeMap<_, _> = (0..).map(MemberId).zip(seats).collect();
+        let holders = seats.iter().filter(|(_, seat)| seat.role == Role::Data);
+        let holders: Vec<_> = holders.map(|(&id, _)| id).collect();
+        let members = holders.len();
+        let placed = |number: usize| {
             // Each round of primaries takes its backups from further on, so that the partitions of
             // a member that dies go to all the others.
             let (first, round) = (number % members, number / members);
             let others = (1..members).map(|step| 1 + (round + step - 1) % (members - 1));
             let offsets = std::iter::once(0).chain(others.take(backups.into()));
             let copies: Vec<_> = offsets
-                .map(|offset| MemberId((first + offset) % members))
+                .map(|offset| holders[(first + offset) % members])
                 .collect();
             Partition {
                 version: 0,
@@ -123,25 +136,31 @@ impl Table {
         };
         Self {
             version: 0,
-            members: (0..members)
-                .map(|number| (MemberId(number), Seat::default()))
-                .collect(),
-            partitions: (0..partitions).map(placed).collect(),
+            backups,
+            next_member: MemberId(seats.len() as u16),
+            roster: Roster::new(seats.keys().copied().collect()),
+            partitions: (0..partitions.into()).map(placed).collect(),
+            members: seats,
         }
     }
 
     pub fn apply(&mut self, command: &Command) {
         self.version += 1;
-        match command {
-            Command::Start { member, seat, loss } => self.start(*member, seat, *loss),
-            Command::Edit(edits) => {
+        match *command {
+            Command::Start {
+                member,
+                ref seat,
+                loss,
+            } => self.start(member, seat, loss),
+            Command::Edit(ref edits) => {
                 for (number, version, edit) in edits {
-                    let partition = self.partitions.get_mut(usize::from(*number));
-                    if let Some(partition) = partition.filter(|it| it.version == *version) {
-                        partition.edit(edit);
-                    }
+                    self.edit(usize::from(*number), *version, edit);
                 }
             }
+            Command::Admit { member, ref seat } => self.admit(member, seat),
+            Command::SetRole { member, from, to } => self.set_role(member, from, to),
+            Command::Forget(member) if self.may_forget(member) => _ = self.members.remove(&member),
+            Command::Forget(_) => {}
         }
     }
 
@@ -150,18 +169,136 @@ impl Table {
         self.partitions.iter().any(|it| it.in_sync == [member])
     }
 
+    pub(super) fn member_with(&self, uid: u128) -> Option<MemberId> {
+        let found = self.members.iter().find(|(_, seat)| seat.uid == uid);
+        found.map(|(&id, _)| id)
+    }
+
+    pub(super) fn address(&self, member: MemberId) -> Option<&str> {
+        self.members.get(&member).map(|seat| &*seat.address)
+    }
+
+    pub(super) fn has_forgotten(&self, member: MemberId) -> bool {
+        member < self.next_member && !self.members.contains_key(&member)
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.members.len() < MEMBERS_MAX && self.next_member.0 < u16::MAX
+    }
+
+    pub(super) fn copies_max(&self) -> usize {
+        usize::from(self.backups) + 1
+    }
+
+    pub(super) fn placement(&self) -> Vec<Vec<MemberId>> {
+        self.partitions.iter().map(|it| it.copies.clone()).collect()
+    }
+
+    pub(super) fn partitions_where(&self, is_chosen: impl Fn(&Partition) -> bool) -> Vec<u16> {
+        let numbered = (0..=u16::MAX).zip(&self.partitions);
+        let chosen = numbered.filter(|(_, partition)| is_chosen(partition));
+        chosen.map(|(number, _)| number).collect()
+    }
+
+    /// Whether it is a data member, and no other could take its copies.
+    pub(super) fn is_last_holder(&self, member: MemberId) -> bool {
+        let holders = self.members.iter().filter(|&(&id, seat)| {
+            seat.role == Role::Data && (id == member || seat.has_entered() || self.uses(id))
+        });
+        holders.map(|(&id, _)| id).eq([member])
+    }
+
+    pub(super) fn may_forget(&self, member: MemberId) -> bool {
+        let seat = self.members.get(&member);
+        seat.is_some_and(|it| it.role == Role::Leaving || !it.has_entered())
+            && !self.roster.has_voter(member)
+            && !self.uses(member)
+    }
+
+    pub(super) fn may_place(&self, partition: &Partition, copies: &[MemberId]) -> bool {
+        let moving = partition.in_sync.iter().filter(|it| !copies.contains(it));
+        (1..=self.copies_max()).contains(&copies.len())
+            && copies.len() + moving.count() <= HOLDERS_PER_COPY_MAX * self.copies_max()
+            && (copies.iter().enumerate())
+                .all(|(index, it)| self.members.contains_key(it) && !copies[..index].contains(it))
+    }
+
+    /// Whether a table from a peer or the disk is one that commands could have made.
+    pub(super) fn is_sound(&self) -> bool {
+        self.members.len() <= MEMBERS_MAX
+            && (self.members.iter()).all(|(&id, seat)| id < self.next_member && seat.is_sound())
+            && self.roster.is_sound()
+            && self.partitions.iter().all(|it| {
+                self.may_place(it, &it.copies)
+                    && it.in_sync.iter().all(|it| self.members.contains_key(it))
+                    && it.doubtful.iter().all(|copy| it.in_sync.contains(copy))
+                    && it.primary.is_none_or(|copy| it.is_held_by(copy))
+            })
+    }
+
+    fn uses(&self, member: MemberId) -> bool {
+        self.partitions.iter().any(|it| it.is_held_by(member))
+    }
+
+    fn admit(&mut self, member: MemberId, seat: &Seat) {
+        if (member == self.next_member || planted!(AdmitUnconditionally))
+            && self.has_room()
+            && self.member_with(seat.uid).is_none()
+            && seat.is_sound()
+        {
+            self.members.insert(self.next_member, seat.clone());
+            self.next_member.0 += 1;
+        }
+    }
+
+    fn set_role(&mut self, member: MemberId, from: Role, to: Role) {
+        if !self.is_last_holder(member)
+            && let Some(seat) = self.members.get_mut(&member)
+            && seat.role == from
+        {
+            seat.role = to;
+        }
+    }
+
     fn start(&mut self, member: MemberId, seat: &Seat, loss: Loss) {
-        let is_new = |old: &Seat| old.incarnation < seat.incarnation;
-        if !self.members.get(&member).is_some_and(is_new)
+        let Some(old) = self.members.get(&member) else {
+            return;
+        };
+        if old.incarnation >= seat.incarnation
+            || !seat.is_sound()
             || loss == Loss::Everything && self.depends_on(member)
         {
             return;
         }
-        self.members.insert(member, seat.clone());
+        let (is_first, uid, role) = (!old.has_entered(), old.uid, old.role);
+        let seat = Seat {
+            uid,
+            role,
+            ..seat.clone()
+        };
+        // A newcomer at an older member's address is that member, wiped. It is pushed out only now
+        // that its heir can hold copies, so that their number never falls.
+        let wiped: Vec<_> = (self.members.range(..member))
+            .filter(|(_, it)| is_first && it.address == seat.address)
+            .map(|(&id, it)| (id, it.role))
+            .collect();
+        self.members.insert(member, seat);
+        for (id, role) in wiped {
+            self.set_role(id, role, Role::Leaving);
+        }
         for partition in &mut self.partitions {
             if partition.is_held_by(member) {
                 partition.note_start(member, loss);
             }
+        }
+    }
+
+    fn edit(&mut self, number: usize, version: u64, edit: &Edit) {
+        let partition = self.partitions.get(number);
+        if let Some(partition) = partition.filter(|it| it.version == version)
+            && !matches!(edit, Edit::Place(copies) if !self.may_place(partition, copies))
+        {
+            self.partitions[number].edit(edit);
         }
     }
 }
@@ -210,11 +347,11 @@ impl Partition {
             {
                 self.set_in_sync(in_sync, doubtful);
             }
-            Edit::Place(copies) if !copies.is_empty() => {
+            Edit::Place(copies) => {
                 self.copies = copies.clone();
                 self.set_in_sync(&self.in_sync.clone(), &self.doubtful.clone());
             }
-            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } | Edit::Place(_) => {}
+            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } => {}
         }
     }
 
@@ -227,21 +364,10 @@ impl Partition {
     }
 }
 
-impl MemberId {
-    pub fn index(self) -> usize {
-        self.0.into()
-    }
-}
-
-impl fmt::Display for MemberId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::Incarnation;
 
     const A: MemberId = MemberId(0);
     const B: MemberId = MemberId(1);
@@ -251,7 +377,8 @@ mod tests {
         let incarnation = Incarnation(incarnation);
         let seat = Seat {
             incarnation,
-            life: 0,
+            address: format!("member-{member}:1"),
+            ..Seat::default()
         };
         Command::Start { member, seat, loss }
     }
@@ -341,6 +468,6 @@ mod tests {
         table.apply(&start(C, 1, Loss::Everything));
         table.apply(&start(A, 1, Loss::Everything));
         assert_eq!(table.partitions[0].in_sync, [A]);
-        assert_eq!(table.members[&A], Seat::default());
+        assert!(!table.members[&A].has_entered());
     }
 }

@@ -126,6 +126,7 @@ mod tests {
             primaries,
             copies: 271,
             in_sync,
+            ..MemberStatus::default()
         };
         let status = Status {
             cluster: Some("00ff".into()),
@@ -141,6 +142,7 @@ mod tests {
             short_of_copies: (0..271).collect(),
             without_primary: vec![2, 3, 4, 8, 11, 14, 17, 20, 23],
             waiting: Some("a\nState       ready".into()),
+            ..Status::default()
         };
         let report = Report {
             state: Phase::Ready,

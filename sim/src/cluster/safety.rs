@@ -92,7 +92,8 @@ impl Safety {
             }
             "became Raft leader" => return self.see_leader(member, number("term")),
             "applied an entry" => {
-                return self.see_entry(member, number("index"), (number("term"), number("hash")));
+                let entry = (number("term"), number("hash"));
+                return self.see_entry(member, number("index"), entry, number("quorum"));
             }
             "wrote" => return self.see_write(member, number("partition"), number("epoch")),
             "saved entries" => self.voters[member].saved_through = number("through"),
@@ -121,18 +122,16 @@ impl Safety {
         })
     }
 
-    fn see_entry(&mut self, member: usize, index: u64, entry: (u64, u64)) -> Verdict {
+    fn see_entry(&mut self, member: usize, index: u64, entry: (u64, u64), quorum: u64) -> Verdict {
         if let Some(first) = self.entries.insert(index, entry) {
             return require(first == entry, Invariant::Raft, || {
                 format!("member {member} applied {entry:?} at {index}, and another {first:?}")
             });
         }
         let holders = self.voters.iter().filter(|it| it.saved_through >= index);
-        require(
-            holders.count() > self.voters.len() / 2,
-            Invariant::Raft,
-            || format!("member {member} applied entry {index} before a majority had saved it"),
-        )
+        require(holders.count() as u64 >= quorum, Invariant::Raft, || {
+            format!("member {member} applied entry {index} before a majority had saved it")
+        })
     }
 
     /// A deposed primary may write until it learns better, though never be acknowledged. One that

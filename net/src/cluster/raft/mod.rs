@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use larder_engine::planted;
-use openraft::raft::{AppendEntriesRequest, AppendError, VoteRequest};
+use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest};
 use openraft::rt::WatchReceiver;
-use openraft::{Config, SnapshotPolicy};
+use openraft::{Config, EntryPayload, Precondition, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -22,7 +22,7 @@ use super::contacts::HEARTBEAT_INTERVAL;
 use super::message::{RaftRequest, Response};
 use super::shared::Shared;
 use super::state::{Entry, EntryId, Vote, batch_bytes_max, log_bytes_max};
-use super::{ClusterError, Command, encode, rounds};
+use super::{ClusterError, Command, MemberId, Roster, encode, rounds};
 
 /// A follower stays loyal for the longer of these after a heartbeat, and campaigns a random time
 /// between the two after that: 600 to 800 ms in all. A split vote costs one more random time.
@@ -72,6 +72,7 @@ impl Raft {
             _ = stopping.shutdown().await;
         }));
         shared.spawn(rounds::keep_planning(shared.clone()));
+        shared.spawn(rounds::keep_shaping(shared.clone()));
         Ok(Self {
             group,
             room: Arc::new(Semaphore::new(batch_bytes_max(&founded.charter))),
@@ -98,6 +99,30 @@ impl Raft {
             _ = done.send(written.ok().map(|response| response.data));
         });
         version.await.ok()?
+    }
+
+    /// Does nothing unless this member leads, and `from` is still the latest roster.
+    pub async fn change_roster(&self, shared: &Shared, from: &Roster, to: Roster) {
+        let applied = shared.ledger.state().applied.clone();
+        if applied.table.roster != *from {
+            return;
+        }
+        let unchanged = Precondition::LastMembershipLogId {
+            last_membership_log_id: Some(applied.roster_entry.to_raft()),
+        };
+        let changing =
+            (self.group).append_membership(to.to_raft(), EntryPayload::Blank, [unchanged]);
+        if let Err(error) = changing.await {
+            tracing::debug!(%error, "could not change the roster");
+        }
+    }
+
+    /// If the heir fails to take over, an ordinary election follows.
+    pub async fn pass_leadership(&self, shared: &Shared, heir: MemberId) {
+        let mut leadership = shared.leadership.subscribe();
+        _ = self.group.trigger().transfer_leader(heir.0).await;
+        let election = Duration::from_millis(ELECTION_MILLIS_MAX);
+        _ = tokio::time::timeout(election, leadership.changed()).await;
     }
 
     pub async fn respond(&self, shared: &Shared, request: RaftRequest) -> Response {
@@ -141,6 +166,7 @@ impl Raft {
             vote,
             last,
             is_trial: true,
+            ..
         } = request
         else {
             return false;
@@ -157,8 +183,10 @@ impl Raft {
                 vote,
                 last,
                 is_trial,
+                heir_of,
             } => {
-                let request = VoteRequest::new(vote.to_raft(), last.map(EntryId::to_raft));
+                let mut request = VoteRequest::new(vote.to_raft(), last.map(EntryId::to_raft));
+                request.leadership_transfer_from = heir_of.map(Vote::to_raft);
                 let response = match is_trial {
                     true => self.group.pre_vote(request).await.ok()?,
                     false => self.group.vote(request).await.ok()?,
@@ -182,10 +210,20 @@ impl Raft {
                     leader_commit: committed.map(EntryId::to_raft),
                 };
                 match self.group.append_entries(request).await.ok()? {
-                    Ok(_) => Response::Appended,
+                    Ok(_) => Response::Accepted,
                     Err(AppendError::Conflict { .. }) => Response::Conflict,
                     Err(AppendError::HigherVote(vote)) => Response::Vote(Vote::of(&vote)),
                 }
+            }
+            RaftRequest::PassLeadership { vote, heir, last } => {
+                let last = last.map(EntryId::to_raft);
+                let request = TransferLeaderRequest::new(vote.to_raft(), heir.0, last);
+                self.group
+                    .handle_transfer_leader(request)
+                    .await
+                    .ok()?
+                    .ok()?;
+                Response::Accepted
             }
             RaftRequest::Snapshot { vote, applied } => {
                 let installing =

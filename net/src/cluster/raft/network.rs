@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::VoteOf;
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
@@ -46,16 +47,11 @@ impl Peer {
         if !self.shared.contacts().hears_majority() {
             return Response::Declined;
         }
-        let founded = self.shared.founded();
-        let calling = founded.line(self.id).call(Request::Raft(request));
-        match timeout(CALL_TIME_MAX, calling).await {
-            Ok(Response::Voted { vote, .. } | Response::Vote(vote))
-                if !founded.charter.has(vote.candidate) =>
-            {
-                Response::Declined
-            }
-            response => response.unwrap_or(Response::Declined),
-        }
+        let Some(line) = self.shared.line(self.id) else {
+            return Response::Declined;
+        };
+        let calling = timeout(CALL_TIME_MAX, line.call(Request::Raft(request)));
+        calling.await.unwrap_or(Response::Declined)
     }
 
     async fn ask_for_vote(
@@ -70,6 +66,7 @@ impl Peer {
             vote: Vote::of(&request.vote),
             last: request.last_log_id.map(EntryId::of),
             is_trial,
+            heir_of: request.leadership_transfer_from.as_ref().map(Vote::of),
         };
         match self.call(request).await {
             Response::Voted {
@@ -102,7 +99,7 @@ impl RaftNetworkV2<Types> for Peer {
             committed: request.leader_commit.map(EntryId::of),
         };
         match (self.call(request).await, previous) {
-            (Response::Appended, _) => Ok(Ok(last)),
+            (Response::Accepted, _) => Ok(Ok(last)),
             (Response::Conflict, Some(log_id)) => {
                 Ok(Err(AppendError::Conflict { log_id, hint: None }))
             }
@@ -127,6 +124,22 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         self.ask_for_vote(request, true).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let request = RaftRequest::PassLeadership {
+            vote: Vote::of(request.from_leader()),
+            heir: MemberId(*request.to_node_id()),
+            last: request.last_log_id().copied().map(EntryId::of),
+        };
+        match self.call(request).await {
+            Response::Accepted => Ok(Ok(())),
+            _ => Err(unanswered().into()),
+        }
     }
 
     async fn full_snapshot(

@@ -123,7 +123,8 @@ impl RaftLogStorage<Types> for Storage {
         if committed && vote.candidate == founded.me {
             tracing::info!(term, "became Raft leader");
         } else if committed {
-            let address = founded.charter.address(vote.candidate);
+            let table = self.shared.table();
+            let address = table.address(vote.candidate);
             tracing::info!(term, leader = candidate, address, "the Raft leader changed");
         }
         self.shared.leadership.send_replace(Some(vote));
@@ -183,20 +184,19 @@ impl RaftStateMachine<Types> for Storage {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let Entry { id, command } = Entry::of(entry);
+            let entry = Entry::of(entry);
             let table = {
                 let mut state = self.shared.ledger.state();
-                state.applied.through = id;
-                if let Some(command) = &command {
-                    Arc::make_mut(&mut state.applied.table).apply(command);
-                }
+                state.applied.apply(&entry);
                 self.retire(&mut state);
                 state.applied.table.clone()
             };
-            let (index, term, version) = (id.index, id.term, table.version);
+            let (index, term, version) = (entry.id.index, entry.id.term, table.version);
             tracing::debug!(
                 index,
                 term,
+                // Whichever roster committed it, so many of these voters have saved it.
+                quorum = table.roster.voters.len() / 2 + 1,
                 hash = xxh3_64(&encode(&table)),
                 "applied an entry"
             );

@@ -10,8 +10,8 @@ use openraft::vote::leader_id_std::CommittedLeaderId;
 use openraft::{EmptyNode, EntryPayload, LogId, Membership, Snapshot, StoredMembership};
 
 use super::runtime::Tokio;
-use crate::cluster::state::{Applied, Entry, EntryId, Vote};
-use crate::cluster::{Command, MemberId, Table};
+use crate::cluster::state::{Applied, Entry, EntryId, Payload, Vote};
+use crate::cluster::{Command, MemberId, Roster, Table};
 
 openraft::declare_raft_types!(
     /// A command's result is the version of the table that it made.
@@ -32,6 +32,9 @@ impl fmt::Display for Command {
         match self {
             Self::Start { member, .. } => write!(out, "the start of member {member}"),
             Self::Edit(edits) => write!(out, "{} edits", edits.len()),
+            Self::Admit { member, .. } => write!(out, "the admission of member {member}"),
+            Self::SetRole { member, to, .. } => write!(out, "the role {to} for member {member}"),
+            Self::Forget(member) => write!(out, "the end of member {member}"),
         }
     }
 }
@@ -70,10 +73,10 @@ impl Entry {
     pub(super) fn of(entry: EntryOf<Types>) -> Self {
         Self {
             id: EntryId::of(entry.log_id),
-            command: match entry.payload {
-                EntryPayload::Normal(command) => Some(command),
-                EntryPayload::Blank => None,
-                EntryPayload::Membership(_) => unreachable!("the members never change"),
+            payload: match entry.payload {
+                EntryPayload::Blank => Payload::Blank,
+                EntryPayload::Normal(command) => Payload::Command(command),
+                EntryPayload::Membership(membership) => Payload::Roster(Roster::of(&membership)),
             },
         }
     }
@@ -81,8 +84,29 @@ impl Entry {
     pub(super) fn into_raft(self) -> EntryOf<Types> {
         openraft::Entry {
             log_id: self.id.to_raft(),
-            payload: (self.command).map_or(EntryPayload::Blank, EntryPayload::Normal),
+            payload: match self.payload {
+                Payload::Blank => EntryPayload::Blank,
+                Payload::Command(command) => EntryPayload::Normal(command),
+                Payload::Roster(roster) => EntryPayload::Membership(roster.to_raft()),
+            },
         }
+    }
+}
+
+impl Roster {
+    fn of(membership: &Membership<u16, EmptyNode>) -> Self {
+        let sets = membership.get_joint_config().iter();
+        let mut sets = sets.map(|set| set.iter().copied().map(MemberId).collect());
+        Self {
+            voters: sets.next_back().unwrap_or_default(),
+            outgoing: sets.next_back(),
+            listeners: membership.nodes().map(|(&id, _)| MemberId(id)).collect(),
+        }
+    }
+
+    pub(super) fn to_raft(&self) -> Membership<u16, EmptyNode> {
+        let ids = |set: &BTreeSet<MemberId>| set.iter().map(|it| it.0).collect::<BTreeSet<_>>();
+        Membership::new_with_defaults(self.sets().map(ids).collect(), ids(&self.listeners))
     }
 }
 
@@ -90,19 +114,18 @@ impl Applied {
     pub(super) fn of(meta: &SnapshotMetaOf<Types>, table: Arc<Table>) -> Self {
         Self {
             through: meta.last_log_id.map(EntryId::of).unwrap_or_default(),
+            roster_entry: (meta.last_membership.log_id())
+                .map_or_else(EntryId::default, EntryId::of),
             table,
         }
     }
 
-    /// Every member votes, as though entry 0 had said so.
     pub(super) fn to_raft(&self) -> TableSnapshot {
-        let voters: BTreeSet<_> = self.table.members.keys().map(|member| member.0).collect();
-        let membership = Membership::new_with_defaults(vec![voters], []);
-        let first = EntryId::default().to_raft();
+        let (entry, membership) = (self.roster_entry.to_raft(), self.table.roster.to_raft());
         Snapshot {
             meta: openraft::SnapshotMeta {
                 last_log_id: Some(self.through.to_raft()),
-                last_membership: StoredMembership::new(Some(first), membership),
+                last_membership: StoredMembership::new(Some(entry), membership),
             },
             snapshot: self.table.clone(),
         }

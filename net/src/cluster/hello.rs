@@ -37,7 +37,9 @@ pub async fn greet(
         life: shared.life,
         dialled: address.into(),
         port: shared.listens_at.port(),
-        address: (shared.address.get().or(shared.options.advertise.as_ref())).cloned().or_else(|| shared.bound_address()),
+        address: (shared.address.get().or(shared.options.advertise.as_ref()))
+            .cloned()
+            .or_else(|| shared.bound_address()),
         errand,
     };
     in_time(async {
@@ -46,7 +48,8 @@ pub async fn greet(
         reader.allow(control::FRAME_BYTES_MAX);
         let Reply { seen_at, welcome } = reader.receive().await?;
         if let Some(ip) = seen_at.filter(|_| welcome.is_ok()) {
-            *shared.seen_at.lock() = Some(SocketAddr::new(ip, shared.listens_at.port()).to_string());
+            *shared.seen_at.lock() =
+                Some(SocketAddr::new(ip, shared.listens_at.port()).to_string());
         }
         if is_link && matches!(welcome, Err(Refusal::Forgotten)) {
             shared.ledger.state().forgotten = true;

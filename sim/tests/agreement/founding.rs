@@ -2,7 +2,7 @@
 
 use larder_engine::planted::Bug;
 use larder_engine::{Options, Store, Timestamp};
-use larder_net::cluster::{Cluster, ClusterError};
+use larder_net::cluster::{Cluster, ClusterError, MemberId, Partition};
 
 use crate::world::{address, pass};
 use crate::{check, check_and_catch};
@@ -23,7 +23,7 @@ fn founders_start_in_any_order_and_may_crash_meanwhile() {
         let charter = world.cluster(0).charter().await.unwrap();
         for number in 0..members {
             assert_eq!(world.cluster(number).charter().await.unwrap(), charter);
-            assert_eq!(charter.address(world.cluster(number).me()), address(number));
+            assert_eq!(world.seat(number).address, address(number));
         }
     });
 }
@@ -57,16 +57,23 @@ fn c7_six_fresh_members_in_two_groups_found_nothing_until_they_meet() {
 }
 
 #[test]
-fn c7_a_wiped_founder_is_a_stranger() {
-    check(3, async |mut world| {
+fn c7_historic_17_a_wiped_founder_joins_as_a_new_member() {
+    check(5, async |mut world| {
         world.found(3).await;
+        let (cluster, old) = (world.cluster(0).status().cluster, world.id(1));
         world.wipe(1);
-        for _ in 0..2 {
-            world.start(1);
-            let error = world.until_failed(1).await;
-            assert!(matches!(error, ClusterError::Stranger { .. }), "{error}");
-        }
-        world.settle([0, 2]).await;
+        world.start(1);
+        let is_replaced = || {
+            let table = world.cluster(0).table();
+            let is_whole = |it: &Partition| it.copies.len() == 3 && it.floor == 2;
+            assert!(table.partitions.iter().all(is_whole), "fewer copies");
+            !table.members.contains_key(&old)
+        };
+        world.copy_data();
+        world.until("it is replaced", is_replaced).await;
+        world.balance(0..3).await;
+        assert_eq!(world.cluster(1).status().cluster, cluster);
+        assert_eq!(world.voters(0), [0, 2, 3].map(MemberId));
     });
 }
 
@@ -82,8 +89,10 @@ fn c7_a_wiped_majority_founds_nothing_while_the_survivor_is_away() {
         pass(5000).await;
         assert_eq!(world.cluster(0).status().cluster, None);
         world.start(2);
-        let error = world.until_failed(0).await;
-        assert!(matches!(error, ClusterError::Stranger { .. }), "{error}");
+        pass(5000).await;
+        assert_eq!(world.cluster(0).status().cluster, None);
+        assert!(world.waiting(0).contains("admission by 10.0.0.3"));
+        assert!(world.waiting(0).contains("a majority"));
     });
 }
 
@@ -129,13 +138,12 @@ fn another_clusters_directory_takes_no_part() {
 }
 
 #[test]
-fn a_restart_takes_the_same_members_or_none() {
+fn a_restart_takes_any_members_or_none() {
     check(1, async |mut world| {
         world.found(3).await;
         world.machines[0].options.members.push(address(3));
         world.start(0);
-        let error = world.until_failed(0).await;
-        assert!(matches!(error, ClusterError::OtherMembers { .. }));
+        world.settle(0..3).await;
         world.machines[0].options.members.clear();
         world.start(0);
         world.settle(0..3).await;

@@ -1,11 +1,14 @@
 //! Machines that run a cluster's agreement and nothing else.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use larder_engine::Timestamp;
 use larder_net::clock::Clock;
-use larder_net::cluster::{Cluster, ClusterError, ClusterOptions, Loss, MemberId};
+use larder_net::cluster::{
+    Cluster, ClusterError, ClusterOptions, Command, Edit, Loss, MemberId, Partition, Role, Seat,
+};
 use larder_sim::{Random, SimDisk};
 use madsim::net::NetSim;
 use madsim::runtime::{Handle, NodeHandle};
@@ -14,10 +17,13 @@ use tokio::net::TcpListener;
 
 pub const PORT: u16 = 7557;
 const MACHINES: usize = 7;
+/// Of a lone member's store.
+pub const SEED: u64 = 42;
 
 pub struct World {
     pub random: Random,
     pub machines: Vec<Machine>,
+    copies_data: Arc<AtomicBool>,
 }
 
 pub struct Machine {
@@ -25,6 +31,7 @@ pub struct Machine {
     pub disk: SimDisk,
     pub options: ClusterOptions,
     pub loss: Loss,
+    pub is_alone: bool,
     process: Arc<Mutex<Process>>,
 }
 
@@ -58,22 +65,54 @@ pub async fn pass(millis: u64) {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let mut random = Random::new(seed);
-        let machine = |number: usize| {
+        let mut world = Self {
+            random: Random::new(seed),
+            machines: Vec::new(),
+            copies_data: Arc::default(),
+        };
+        world.extend_to(MACHINES);
+        world
+    }
+
+    pub fn extend_to(&mut self, machines: usize) {
+        for number in self.machines.len()..machines {
             let ip = [10, 0, 0, number as u8 + 1].into();
-            Machine {
+            self.machines.push(Machine {
                 node: Handle::current().create_node().ip(ip).build(),
-                disk: SimDisk::new(random.number(), 512),
+                disk: SimDisk::new(self.random.number(), 512),
                 options: ClusterOptions {
                     clock: Arc::new(SimClock),
                     ..ClusterOptions::new(Vec::new())
                 },
                 loss: Loss::Nothing,
+                is_alone: false,
                 process: Arc::default(),
-            }
-        };
-        let machines = (0..MACHINES).map(machine).collect();
-        Self { random, machines }
+            });
+        }
+    }
+
+    pub fn configure(&mut self, change: impl Fn(usize, &mut ClusterOptions)) {
+        for (number, machine) in self.machines.iter_mut().enumerate() {
+            change(number, &mut machine.options);
+        }
+    }
+
+    /// From now on, primaries act as though they had caught up each copy that they hear.
+    pub fn copy_data(&self) {
+        self.copies_data.store(true, Relaxed);
+    }
+
+    /// Starts a member that knows only of this host.
+    pub fn join(&mut self, number: usize, host: usize) {
+        self.machines[number].options.members = vec![address(host)];
+        self.start(number);
+    }
+
+    /// Carries a member's disk to another machine, and leaves it stopped.
+    pub fn carry(&mut self, from: usize, to: usize) {
+        self.kill(from);
+        self.machines[to].disk = self.machines[from].disk.fork(0);
+        self.wipe(from);
     }
 
     /// Gives each of these machines the list of them all.
@@ -97,14 +136,19 @@ impl World {
         Handle::current().restart(machine.node.id());
         machine.node = Handle::current().get_node(machine.node.id()).unwrap();
         let (disk, options, loss) = (machine.disk.mount(), machine.options.clone(), machine.loss);
-        let process = machine.process.clone();
+        let (process, copies_data) = (machine.process.clone(), self.copies_data.clone());
+        let is_alone = machine.is_alone;
         machine.node.spawn(async move {
             let living = async {
                 let listener = TcpListener::bind(format!("0.0.0.0:{PORT}")).await.unwrap();
-                let cluster = Cluster::start(disk, listener, options)?;
+                let cluster = match is_alone && !Cluster::is_remembered(&disk)? {
+                    true => Cluster::start_alone(disk, listener, options, SEED)?,
+                    false => Cluster::start(disk, listener, options)?,
+                };
                 process.lock().unwrap().cluster = Some(cluster.clone());
                 cluster.enter(loss).await?;
                 process.lock().unwrap().has_entered = true;
+                tokio::spawn(act_as_primary(cluster.clone(), copies_data));
                 Err::<(), _>(cluster.failed().await)
             };
             let error = living.await.err();
@@ -156,6 +200,29 @@ impl World {
         process.cluster.clone().unwrap()
     }
 
+    pub fn id(&self, number: usize) -> MemberId {
+        self.cluster(number).me()
+    }
+
+    pub fn seat(&self, number: usize) -> Seat {
+        self.cluster(number).table().members[&self.id(number)].clone()
+    }
+
+    /// As this machine knows them.
+    pub fn voters(&self, number: usize) -> Vec<MemberId> {
+        Vec::from_iter(self.cluster(number).table().roster.voters.clone())
+    }
+
+    pub async fn set_role(
+        &self,
+        by: usize,
+        member: MemberId,
+        role: Role,
+    ) -> Result<(), ClusterError> {
+        self.on(by, async move |it| it.set_role(member, role).await)
+            .await
+    }
+
     pub fn has_entered(&self, number: usize) -> bool {
         self.machines[number].process.lock().unwrap().has_entered
     }
@@ -200,7 +267,7 @@ impl World {
     /// Waits until these members share a table in which they lead every partition.
     pub async fn settle(&self, members: impl IntoIterator<Item = usize>) -> Duration {
         let members: Vec<_> = members.into_iter().collect();
-        let is_theirs = |primary: MemberId| members.contains(&primary.index());
+        let is_theirs = |primary| members.iter().any(|&number| self.id(number) == primary);
         self.until("the members settle", || {
             members.iter().all(|&number| {
                 assert!(self.error(number).is_none(), "{:?}", self.error(number));
@@ -214,5 +281,66 @@ impl World {
             })
         })
         .await
+    }
+
+    /// Waits until those of these members that hold data hold and lead even shares of all of it.
+    pub async fn balance(&self, members: impl IntoIterator<Item = usize> + Clone) {
+        self.copy_data();
+        self.settle(members.clone()).await;
+        let members: Vec<_> = members.into_iter().collect();
+        let is_balanced = || {
+            let table = self.cluster(members[0]).table();
+            let holders = members
+                .iter()
+                .filter(|&&it| self.seat(it).role == Role::Data);
+            let leads = |id| {
+                table
+                    .partitions
+                    .iter()
+                    .filter(move |it| it.primary == Some(id))
+            };
+            let holders: Vec<_> = holders.map(|&number| self.id(number)).collect();
+            let share = table.partitions.len() / holders.len();
+            holders
+                .iter()
+                .all(|&id| (share..=share + 1).contains(&leads(id).count()))
+                && table.partitions.iter().all(|it| {
+                    it.in_sync == it.copies && it.copies.iter().all(|it| holders.contains(it))
+                })
+        };
+        self.until("the members balance", is_balanced).await;
+        // A newcomer gets a vote only after a second.
+        pass(1500).await;
+        self.settle(members).await;
+    }
+}
+
+async fn act_as_primary(cluster: Cluster, copies_data: Arc<AtomicBool>) {
+    loop {
+        pass(100).await;
+        if !copies_data.load(Relaxed) {
+            continue;
+        }
+        let (me, table, contacts) = (cluster.me(), cluster.table(), cluster.contacts());
+        let next_step = |row: &Partition| {
+            let is_whole = row.copies.iter().all(|&it| contacts.hears(it));
+            let is_kept = |it: &MemberId| {
+                contacts.hears(*it) && (*it == me || row.copies.contains(it) || !is_whole)
+            };
+            let in_sync: Vec<_> = row.holders().filter(is_kept).collect();
+            if in_sync.len() >= row.floor && (in_sync != row.in_sync || !row.doubtful.is_empty()) {
+                let doubtful = Vec::new();
+                return Some(Edit::SetInSync { in_sync, doubtful });
+            }
+            let first = *row.in_sync.first()?;
+            (first != me && contacts.is_fit(first)).then_some(Edit::HandOver(first))
+        };
+        let edits: Vec<_> = ((0..).zip(&table.partitions))
+            .filter(|(_, row)| row.primary == Some(me))
+            .filter_map(|(number, row)| Some((number, row.version, next_step(row)?)))
+            .collect();
+        if !edits.is_empty() {
+            cluster.propose(Command::Edit(edits)).await;
+        }
     }
 }

@@ -20,6 +20,8 @@ pub struct Options {
     /// Opening then reads the whole log, and no partition is [led](crate::Store::set_leading).
     /// A [`Database`](crate::Database) ignores this.
     pub replicated: bool,
+    /// How fast chores read the whole log for damage, once an hour. At zero they do not.
+    pub scrub_bytes_per_second: u64,
 }
 
 impl Options {

@@ -1,5 +1,6 @@
 //! Accepting clients.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,11 @@ pub trait Service: Send + Sync + 'static {
     /// What the logs call it.
     fn name(&self) -> &'static str;
 
+    /// What it does for all clients at once, for as long as it accepts them.
+    fn keep_house(&self) -> impl Future<Output = Infallible> + Send {
+        std::future::pending()
+    }
+
     /// Serves one client until there is a reason to hang up.
     fn serve(&self, stream: impl Stream, client: SocketAddr)
     -> impl Future<Output = Hangup> + Send;
@@ -24,7 +30,16 @@ pub trait Service: Send + Sync + 'static {
 
 /// Serves each client in a task of its own. Drop the future to stop accepting.
 pub async fn listen(listener: TcpListener, service: impl Service) {
-    let (protocol, service) = (service.name(), Arc::new(service));
+    let service = Arc::new(service);
+    tokio::select! {
+        biased;
+        _ = service.keep_house() => {}
+        _ = accept(listener, &service) => {}
+    }
+}
+
+async fn accept(listener: TcpListener, service: &Arc<impl Service>) -> Infallible {
+    let protocol = service.name();
     loop {
         let accepted = listener.accept().await;
         let (stream, client) = match accepted {

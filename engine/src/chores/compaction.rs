@@ -80,7 +80,16 @@ pub(super) struct Reading {
 /// The records of one step that may be live.
 pub(super) struct Candidates {
     records: Vec<Candidate>,
-    end: u64,
+    pub end: u64,
+}
+
+impl Candidates {
+    pub fn damage(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.records.iter().filter_map(|record| match record {
+            Candidate::Damaged(range) => Some(range),
+            Candidate::Good { .. } => None,
+        })
+    }
 }
 
 enum Candidate {
@@ -156,12 +165,21 @@ impl Store {
         let ready = compaction.cursor < self.log.written()
             && self.log.end() - self.log.written() < unwritten_bytes_max
             && self.log.room() >= compaction.blocked_by_bytes;
-        (ready && self.compaction_is_due()).then(|| Reading {
+        (ready && self.compaction_is_due()).then(|| self.reading_from(compaction.cursor))
+    }
+
+    pub(super) fn reading_from(&self, from: u64) -> Reading {
+        Reading {
             segments: self.log.segments().clone(),
-            from: compaction.cursor,
+            from,
             step_bytes: self.step_bytes(),
             written: self.log.written(),
-        })
+        }
+    }
+
+    /// No live record lies before this.
+    pub(super) fn compacted_until(&self) -> u64 {
+        self.chores.compaction.cursor
     }
 
     pub(super) fn move_live(&mut self, candidates: Candidates) {
@@ -236,7 +254,7 @@ impl Store {
 
     /// Unreadable records cannot say whose they are, so this searches every index.
     #[cold]
-    fn mark_lost(&mut self, damaged: &Range<u64>) {
+    pub(super) fn mark_lost(&mut self, damaged: &Range<u64>) {
         let mut lost_entries = 0;
         for map in (0..=u16::MAX).take(self.maps.len()) {
             let rows = self.maps[usize::from(map)].index.rows();
@@ -299,7 +317,7 @@ impl Store {
         self.log.end() + GRACE_SEGMENTS * self.log.geometry().segment_bytes()
     }
 
-    fn step_bytes(&self) -> u64 {
+    pub(super) fn step_bytes(&self) -> u64 {
         STEP_BYTES_MAX.min(self.log.geometry().segment_bytes() / 2)
     }
 }

@@ -6,6 +6,7 @@
 mod checkpoint;
 mod compaction;
 mod durability;
+mod scrub;
 mod spares;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub(crate) use checkpoint::Published;
 
 use self::checkpoint::Checkpoints;
 use self::compaction::Compaction;
+use self::scrub::Scrub;
 use crate::disk::{OpenFile, Volume};
 use crate::error::{Error, Result};
 use crate::expiry::Timestamp;
@@ -47,6 +49,7 @@ enum Work {
     },
     Compact(compaction::Reading),
     Checkpoint(checkpoint::Step),
+    Scrub(compaction::Reading),
 }
 
 enum Outcome {
@@ -57,6 +60,7 @@ enum Outcome {
     NoSpare(Arc<Error>),
     Compacted(compaction::Candidates),
     Checkpointed(checkpoint::Progress),
+    Scrubbed(compaction::Candidates),
 }
 
 pub(crate) struct Chores {
@@ -76,6 +80,7 @@ pub(crate) struct Chores {
     pub retired: Vec<Retired>,
     compaction: Compaction,
     checkpoints: Checkpoints,
+    scrub: Scrub,
 }
 
 impl Chores {
@@ -100,6 +105,7 @@ impl Chores {
             retired,
             compaction: Compaction::new(log),
             checkpoints: Checkpoints::new(checkpoint, log),
+            scrub: Scrub::new(now),
         }
     }
 }
@@ -131,6 +137,7 @@ impl Chore {
             }
             Work::Compact(reading) => reading.run().map(Outcome::Compacted),
             Work::Checkpoint(step) => step.run().map(Outcome::Checkpointed),
+            Work::Scrub(reading) => reading.run().map(Outcome::Scrubbed),
         })
     }
 }
@@ -139,13 +146,14 @@ impl Store {
     /// The next step of background work, if any is due and none is running. Even when there is
     /// none, the store may now [need a flush](Store::needs_flush).
     pub fn next_chore(&mut self, now: Timestamp) -> Option<Chore> {
-        const PLANNERS: [fn(&mut Store, Timestamp) -> Option<Work>; 6] = [
+        const PLANNERS: [fn(&mut Store, Timestamp) -> Option<Work>; 7] = [
             Store::plan_sync,
             Store::plan_record,
             Store::plan_spares,
             |store, now| store.sweep(now).then_some(Work::Nothing),
             |store, _| store.plan_compaction().map(Work::Compact),
             |store, _| store.plan_checkpoint(false).map(Work::Checkpoint),
+            |store, now| store.plan_scrub(now).map(Work::Scrub),
         ];
         if self.chores.running || self.check_running().is_err() {
             return None;
@@ -171,6 +179,7 @@ impl Store {
             Outcome::NoSpare(cause) => self.note_shortage(cause),
             Outcome::Compacted(candidates) => self.move_live(candidates),
             Outcome::Checkpointed(progress) => self.chores.checkpoints.note(progress),
+            Outcome::Scrubbed(read) => self.note_scrubbed(&read),
         }
         self.space.reconsider();
         Ok(())

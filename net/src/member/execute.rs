@@ -1,12 +1,13 @@
 //! Carrying out ops. This is plain synchronous code, run while the member's lock is held.
 
-use larder_engine::{Error, Store, Timestamp};
+use larder_engine::{Entry, Error, Store, Timestamp};
 
 use super::MemberOptions;
 use super::group::Cost;
 use super::large::{Original, Prepared};
 use super::watches::Watches;
 use crate::forwarding::Call;
+use crate::names::Names;
 use crate::op::{Action, Fetched, Op, Outcome, Outcomes, Refusal};
 use crate::replication::{Closed, Gate};
 use crate::topic::{Message, TOPIC_BYTES_MAX, Topics};
@@ -47,6 +48,7 @@ impl Halt {
 pub struct Execution<'a> {
     pub watches: &'a mut Watches,
     pub topics: &'a Topics,
+    pub names: &'a Names,
     /// Absent on a lone member.
     pub gate: Option<Gate<'a>>,
     pub outcomes: &'a mut Outcomes,
@@ -63,9 +65,11 @@ impl Execution<'_> {
     pub fn run(&mut self, store: &mut Store, ops: &[Op]) -> Result<(), Halt> {
         while let Some(op) = ops.get(self.outcomes.list.len()) {
             let first = self.outcomes.list.len();
-            if let Some(gate) = &mut self.gate {
-                gate.admit(&ops[first..][..op.extent()])
-                    .map_err(Halt::at_gate)?;
+            if let Some(gate) = &mut self.gate
+                && let Err(closed) = gate.admit(&ops[first..][..op.extent()])
+                && !self.may_read_own_copy(store, op)
+            {
+                return Err(Halt::at_gate(closed));
             }
             let done = match op {
                 Op::Group { len } => self.group(store, &ops[first + 1..][..*len]),
@@ -92,6 +96,21 @@ impl Execution<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An entry that is due to expire is left to its primary, which alone may remove it.
+    fn may_read_own_copy(&self, store: &mut Store, op: &Op) -> bool {
+        let Op::Key(key, Action::Get | Action::Touch | Action::Peek) = *op else {
+            return false;
+        };
+        let is_current = |entry: Entry| {
+            let ends = entry.found().and_then(|found| found.expiry.at);
+            ends.is_none_or(|ends| ends > self.now)
+        };
+        let stale_read_maps = &self.options.stale_read_maps;
+        stale_read_maps.contains(&self.names.of(key.map_number()).name)
+            && (self.gate.as_ref()).is_some_and(|gate| gate.has_copy(key.partition()))
+            && store.entry(key, self.now).is_ok_and(is_current)
     }
 
     fn group(&mut self, store: &mut Store, ops: &[Op]) -> Result<(), Halt> {

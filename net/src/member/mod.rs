@@ -17,6 +17,7 @@ mod state;
 mod waiting;
 mod watches;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -52,6 +53,8 @@ pub struct MemberOptions {
     pub clock: Arc<dyn Clock>,
     /// How fast a member fills the copies on each other member.
     pub repair_bytes_per_second: u64,
+    /// Maps whose keys are read from this member's own copy, however far behind that may be.
+    pub stale_read_maps: BTreeSet<String>,
 }
 
 impl Default for MemberOptions {
@@ -61,6 +64,7 @@ impl Default for MemberOptions {
             blocks_read: || 0,
             clock: Arc::new(SystemClock),
             repair_bytes_per_second: 64 << 20,
+            stale_read_maps: BTreeSet::new(),
         }
     }
 }
@@ -146,6 +150,10 @@ impl Member {
 
     pub fn options(&self) -> &MemberOptions {
         &self.0.options
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
     }
 
     pub fn now(&self) -> Timestamp {

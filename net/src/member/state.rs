@@ -85,6 +85,7 @@ impl State {
         let mut execution = Execution {
             watches: &mut self.watches,
             topics: &self.topics,
+            names: &self.names,
             gate: None,
             outcomes,
             prepared,

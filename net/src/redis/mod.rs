@@ -10,6 +10,7 @@ mod frame;
 mod inline;
 mod lcs;
 mod reply;
+mod sentinel;
 mod session;
 mod subscriptions;
 mod transaction;
@@ -27,6 +28,7 @@ use self::batch::Batch;
 use self::commands::Alone;
 use self::decode::{Decoder, Request, Stop};
 use self::frame::Frame;
+use self::sentinel::Sentinel;
 use self::session::{Client, Session};
 use crate::connection::{BATCH_REQUESTS_MAX, Connection, Hangup, Input, Stream};
 use crate::listener::Service;
@@ -60,11 +62,16 @@ pub struct Redis {
     started: Instant,
     last_client_id: AtomicU64,
     clients: Mutex<BTreeMap<u64, Client>>,
+    sentinel: Sentinel,
 }
 
 impl Service for Redis {
     fn name(&self) -> &'static str {
         "redis"
+    }
+
+    async fn keep_house(&self) -> Infallible {
+        self.sentinel.watch(&self.member).await
     }
 
     async fn serve(&self, stream: impl Stream, client: SocketAddr) -> Hangup {
@@ -95,6 +102,7 @@ impl Redis {
             started: Instant::now(),
             last_client_id: 0.into(),
             clients: Mutex::default(),
+            sentinel: Sentinel::default(),
         })
     }
 }

@@ -69,6 +69,12 @@ impl Gate<'_> {
         Some(slot.epoch)
     }
 
+    /// Whether our copy was whole when we last heard.
+    pub fn has_copy(&self, partition: u16) -> bool {
+        let Replication { table, me, .. } = &*self.replication;
+        table.partitions[usize::from(partition)].in_sync.contains(me)
+    }
+
     /// This member, and the epoch in which it leads a partition that has been entered.
     pub fn keeper(&self, partition: u16) -> (MemberId, Epoch) {
         let slot = &self.replication.slots[usize::from(partition)];

@@ -6,6 +6,7 @@ mod expiry;
 mod increx;
 mod keys;
 mod pubsub;
+mod sentinel;
 mod server;
 mod set_options;
 mod strings;

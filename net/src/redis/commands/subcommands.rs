@@ -24,6 +24,15 @@ pub const COMMAND: &[Subcommand] = &[
 ];
 pub const CONFIG: &[Subcommand] = &[("get", -3), ("help", 2)];
 pub const PUBSUB: &[Subcommand] = &[("channels", -2), ("help", 2), ("numpat", 2), ("numsub", -2)];
+pub const SENTINEL: &[Subcommand] = &[
+    ("get-master-addr-by-name", 3),
+    ("help", 2),
+    ("master", 3),
+    ("masters", 2),
+    ("replicas", 3),
+    ("sentinels", 3),
+    ("slaves", 3),
+];
 
 impl Command {
     pub(super) fn check_subcommand(&self, arguments: &[&[u8]]) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use super::Access::{Neither, Reads, Writes};
 use super::Handler::{Alone, Batched};
 use super::{
     Access, Command, Handler, Subcommand, connection, counters, expiry, increx, keys, pubsub,
-    server, strings, subcommands,
+    sentinel, server, strings, subcommands,
 };
 use crate::topic::By;
 
@@ -123,6 +123,7 @@ pub static COMMANDS: &[Command] = &[
     // The server
     parent("command",   -1, subcommands::COMMAND,   Batched(server::command)),
     parent("config",    -2, subcommands::CONFIG,   Batched(server::config)),
+    parent("sentinel",  -2, subcommands::SENTINEL, Batched(sentinel::sentinel)),
     row("info",         -1, Neither, NO_KEY,   Batched(server::info)),
     row("time",          1, Neither, NO_KEY,   Batched(server::time)),
 ];

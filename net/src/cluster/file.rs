@@ -12,7 +12,7 @@ use larder_engine::disk::{Disk, File, Mapping};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::state::State;
-use super::{Charter, ClusterError};
+use super::{Charter, ClusterError, Seat};
 
 const FILE_NAME: &str = "cluster";
 const DRAFT_NAME: &str = "cluster.draft";
@@ -61,22 +61,30 @@ pub fn check(disk: &Arc<dyn Disk>) -> Result<FileHealth> {
         return Ok(FileHealth::Absent);
     }
     let file = named(disk, "open", disk.open(FILE_NAME))?;
-    match read(disk, &named(disk, "map", file.map())?)? {
-        found if found.state.behind => Err(ClusterError::Behind {
-            path: disk.path().into(),
-        }),
-        found if found.spare_is_readable => Ok(FileHealth::Sound),
-        _ => Ok(FileHealth::OneCopyDamaged),
+    let found = read(disk, &named(disk, "map", file.map())?)?;
+    found.state.check_standing(disk.path())?;
+    match found.spare_is_readable {
+        true => Ok(FileHealth::Sound),
+        false => Ok(FileHealth::OneCopyDamaged),
     }
 }
 
-/// The charter on the disk, if its cluster has been founded. Changes nothing.
-pub fn remembered_charter(disk: &Arc<dyn Disk>) -> Result<Option<Charter>> {
+/// The charter on the disk and the member's own seat, if it has founded or joined a cluster.
+/// Changes nothing.
+pub fn remembered(disk: &Arc<dyn Disk>) -> Result<Option<(Charter, Seat)>> {
+    let state = peek(disk)?.unwrap_or_default();
+    state.check_standing(disk.path())?;
+    let mut seats = state.applied.table.members.values();
+    let seat = seats.find(|seat| seat.uid == state.uid);
+    Ok(state.charter.zip(seat.cloned()))
+}
+
+pub fn peek(disk: &Arc<dyn Disk>) -> Result<Option<State>> {
     if !exists(disk)? {
         return Ok(None);
     }
     let file = named(disk, "open", disk.open(FILE_NAME))?;
-    Ok(read(disk, &named(disk, "map", file.map())?)?.state.charter)
+    Ok(Some(read(disk, &named(disk, "map", file.map())?)?.state))
 }
 
 pub fn exists(disk: &Arc<dyn Disk>) -> Result<bool> {
@@ -119,8 +127,17 @@ impl ClusterFile {
             tracing::warn!(path = %path_of(&disk).display(), "mending a copy in the cluster file");
         }
         let slot_bytes = found.state.slot_bytes();
-        if mapping.len() != 2 * slot_bytes {
-            return Ok((Self::create(disk, &found.state)?, found.state));
+        let is_whole = mapping.len() == 2 * slot_bytes;
+        if !(is_whole && found.spare_is_readable) {
+            // New blocks if there is room for them, since the old ones may be failing.
+            match Self::create(disk.clone(), &found.state) {
+                Err(ClusterError::Disk {
+                    action: "create",
+                    error,
+                    ..
+                }) if is_whole && error.kind() == ErrorKind::StorageFull => {}
+                created => return Ok((created?, found.state)),
+            }
         }
         let opened = Self {
             disk,
@@ -133,7 +150,7 @@ impl ClusterFile {
     }
 
     pub fn save(&mut self, state: &State) -> Result<()> {
-        // The room needed changes once, at founding.
+        // The room needed changes once, with the charter.
         if state.slot_bytes() != self.slot_bytes {
             *self = Self::create(self.disk.clone(), state)?;
             return Ok(());
@@ -217,4 +234,104 @@ fn named<T>(disk: &Arc<dyn Disk>, action: &'static str, result: io::Result<T>) -
         path: path_of(disk),
         error: error.into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use larder_engine::disk::Memory;
+
+    use super::*;
+    use crate::cluster::seat::SEAT_BYTES_MAX;
+    use crate::cluster::state::{Entry, EntryId, Payload, log_bytes_max};
+    use crate::cluster::table::HOLDERS_PER_COPY_MAX;
+    use crate::cluster::{BACKUPS_MAX, Epoch, MEMBERS_MAX, MemberId, Table};
+
+    fn founded(members: u16, partitions: u16) -> State {
+        State {
+            charter: Some(Charter {
+                id: u128::MAX,
+                name: "larder".into(),
+                seed: u64::MAX,
+                partitions,
+                backups: BACKUPS_MAX,
+            }),
+            applied: Table::new(members, partitions, BACKUPS_MAX).into(),
+            ..State::default()
+        }
+    }
+
+    fn created(state: &State) -> (Arc<dyn Disk>, ClusterFile) {
+        let disk: Arc<dyn Disk> = Arc::new(Memory::default());
+        (disk.clone(), ClusterFile::create(disk, state).unwrap())
+    }
+
+    #[test]
+    fn no_flipped_byte_takes_back_a_save() {
+        let mut state = founded(3, 2);
+        let (disk, mut file) = created(&state);
+        state.mark.promises = 1;
+        file.save(&state).unwrap();
+        let bytes = file.file.map().unwrap().to_vec();
+        let is_near_a_copy = |&(offset, _): &(u64, _)| offset % (file.slot_bytes as u64) < 1024;
+        for (offset, byte) in (0..).zip(bytes).filter(is_near_a_copy) {
+            file.file.write_at(offset, &[!byte]).unwrap();
+            assert_eq!(read(&disk, &file.file.map().unwrap()).unwrap().state, state);
+            file.file.write_at(offset, &[byte]).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_save_cut_short_between_the_copies_is_finished_at_the_next_start() {
+        for slot in 0..2 {
+            let mut state = founded(3, 2);
+            let (disk, mut file) = created(&state);
+            (state.mark.promises, file.generation) = (1, 1);
+            file.write(&state, [slot]).unwrap();
+            assert_eq!(ClusterFile::open(disk.clone()).unwrap().1, state);
+            file.file
+                .write_at((slot * file.slot_bytes) as u64, b"rot")
+                .unwrap();
+            assert_eq!(ClusterFile::open(disk).unwrap().1, state);
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_not_taken_for_damage() {
+        let (disk, file) = created(&State::default());
+        let mut copy = encode(b"", 1);
+        copy[CHECKED_FROM] += 1;
+        let checksum = xxh3_64(&copy[CHECKED_FROM..]).to_le_bytes();
+        copy[MAGIC.len()..CHECKED_FROM].copy_from_slice(&checksum);
+        file.file.write_at(0, &copy).unwrap();
+        assert!(matches!(
+            check(&disk),
+            Err(ClusterError::Newer { version: 2, .. })
+        ));
+    }
+
+    #[test]
+    fn the_largest_state_fits_and_a_larger_one_is_an_error() {
+        let mut state = founded(MEMBERS_MAX as u16, 271);
+        let table = Arc::make_mut(&mut state.applied.table);
+        for seat in table.members.values_mut() {
+            seat.site.host = "h".repeat(SEAT_BYTES_MAX - 30);
+        }
+        for partition in &mut table.partitions {
+            (partition.version, partition.epoch) = (u64::MAX, Epoch(u64::MAX));
+            partition.copies.fill(MemberId(u16::MAX));
+            partition.primary = Some(partition.copies[0]);
+            partition.in_sync = partition.copies.repeat(HOLDERS_PER_COPY_MAX);
+            partition.doubtful = partition.in_sync.clone();
+        }
+        // Three bytes, as entries go.
+        let entry = Entry {
+            id: EntryId::default(),
+            payload: Payload::Blank,
+        };
+        let entries = log_bytes_max(state.charter.as_ref().unwrap()) / 3;
+        state.log.resize(entries, entry.clone());
+        let (_, mut file) = created(&state);
+        state.log.resize(2 * entries, entry);
+        assert!(file.save(&state).is_err());
+    }
 }

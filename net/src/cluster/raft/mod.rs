@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use larder_engine::planted;
-use openraft::raft::{AppendEntriesRequest, AppendError, VoteRequest};
+use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest};
 use openraft::rt::WatchReceiver;
-use openraft::{Config, SnapshotPolicy};
+use openraft::{Config, EntryPayload, Precondition, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -22,12 +22,14 @@ use super::contacts::HEARTBEAT_INTERVAL;
 use super::message::{RaftRequest, Response};
 use super::shared::Shared;
 use super::state::{Entry, EntryId, Vote, batch_bytes_max, log_bytes_max};
-use super::{ClusterError, Command, encode, rounds};
+use super::{ClusterError, Command, MemberId, Roster, encode, rounds};
 
 /// A follower stays loyal for the longer of these after a heartbeat, and campaigns a random time
 /// between the two after that: 600 to 800 ms in all. A split vote costs one more random time.
 const ELECTION_MILLIS_MIN: u64 = 200;
 const ELECTION_MILLIS_MAX: u64 = 400;
+/// Pre-votes sent within this of each other may have crossed.
+const CROSSING: Duration = Duration::from_millis(50);
 /// The most that an entry adds to its command.
 const ENTRY_HEADER_BYTES: usize = 21;
 
@@ -36,6 +38,7 @@ pub struct Raft {
     /// Bytes that this leader may yet have waiting for a commit.
     room: Arc<Semaphore>,
     elections_held_until: Mutex<Option<Instant>>,
+    last_trial_at: Mutex<Option<Instant>>,
 }
 
 impl Raft {
@@ -44,10 +47,19 @@ impl Raft {
         let vote = {
             let mut state = shared.ledger.state();
             if planted!(ForgetVote) {
-                state.vote = None;
+                // Not the term of its log, which openraft would notice.
+                state.vote = Some(Vote {
+                    term: state.last_entry().term,
+                    candidate: founded.me,
+                    committed: false,
+                });
             }
             state.vote
         };
+        if let Some(vote) = vote {
+            let (term, candidate, committed) = (vote.term, vote.candidate.0, vote.committed);
+            tracing::debug!(term, candidate, committed, "recalled a vote");
+        }
         // Its own leadership ended with its last life.
         let vote = vote.filter(|vote| vote.candidate != founded.me);
         shared.leadership.send_replace(vote);
@@ -60,10 +72,12 @@ impl Raft {
             _ = stopping.shutdown().await;
         }));
         shared.spawn(rounds::keep_planning(shared.clone()));
+        shared.spawn(rounds::keep_shaping(shared.clone()));
         Ok(Self {
             group,
             room: Arc::new(Semaphore::new(batch_bytes_max(&founded.charter))),
             elections_held_until: Mutex::default(),
+            last_trial_at: Mutex::default(),
         })
     }
 
@@ -87,9 +101,37 @@ impl Raft {
         version.await.ok()?
     }
 
+    /// Does nothing unless this member leads, and `from` is still the latest roster.
+    pub async fn change_roster(&self, shared: &Shared, from: &Roster, to: Roster) {
+        let applied = shared.ledger.state().applied.clone();
+        if applied.table.roster != *from {
+            return;
+        }
+        let unchanged = Precondition::LastMembershipLogId {
+            last_membership_log_id: Some(applied.roster_entry.to_raft()),
+        };
+        let changing =
+            (self.group).append_membership(to.to_raft(), EntryPayload::Blank, [unchanged]);
+        if let Err(error) = changing.await {
+            tracing::debug!(%error, "could not change the roster");
+        }
+    }
+
+    /// If the heir fails to take over, an ordinary election follows.
+    pub async fn pass_leadership(&self, shared: &Shared, heir: MemberId) {
+        let mut leadership = shared.leadership.subscribe();
+        _ = self.group.trigger().transfer_leader(heir.0).await;
+        let election = Duration::from_millis(ELECTION_MILLIS_MAX);
+        _ = tokio::time::timeout(election, leadership.changed()).await;
+    }
+
     pub async fn respond(&self, shared: &Shared, request: RaftRequest) -> Response {
         if !request.is_sound(&shared.founded().charter) || !has_room(shared, &request) {
             tracing::debug!("declined a Raft request");
+            return Response::Declined;
+        }
+        if self.outranks(shared, &request) {
+            tracing::debug!("declined a pre-vote that crossed its own");
             return Response::Declined;
         }
         self.handle(request).await.unwrap_or(Response::Declined)
@@ -117,14 +159,34 @@ impl Raft {
         }
     }
 
+    /// Two members that grant each other's pre-votes split the vote. If their logs are equal the
+    /// lower id goes ahead; otherwise Raft itself refuses one of them.
+    fn outranks(&self, shared: &Shared, request: &RaftRequest) -> bool {
+        let &RaftRequest::Vote {
+            vote,
+            last,
+            is_trial: true,
+            ..
+        } = request
+        else {
+            return false;
+        };
+        let has_crossed = (self.last_trial_at.lock()).is_some_and(|at| at.elapsed() < CROSSING);
+        has_crossed
+            && shared.founded().me < vote.candidate
+            && last == Some(shared.ledger.state().last_entry())
+    }
+
     async fn handle(&self, request: RaftRequest) -> Option<Response> {
         Some(match request {
             RaftRequest::Vote {
                 vote,
                 last,
                 is_trial,
+                heir_of,
             } => {
-                let request = VoteRequest::new(vote.to_raft(), last.map(EntryId::to_raft));
+                let mut request = VoteRequest::new(vote.to_raft(), last.map(EntryId::to_raft));
+                request.leadership_transfer_from = heir_of.map(Vote::to_raft);
                 let response = match is_trial {
                     true => self.group.pre_vote(request).await.ok()?,
                     false => self.group.vote(request).await.ok()?,
@@ -148,10 +210,20 @@ impl Raft {
                     leader_commit: committed.map(EntryId::to_raft),
                 };
                 match self.group.append_entries(request).await.ok()? {
-                    Ok(_) => Response::Appended,
+                    Ok(_) => Response::Accepted,
                     Err(AppendError::Conflict { .. }) => Response::Conflict,
                     Err(AppendError::HigherVote(vote)) => Response::Vote(Vote::of(&vote)),
                 }
+            }
+            RaftRequest::PassLeadership { vote, heir, last } => {
+                let last = last.map(EntryId::to_raft);
+                let request = TransferLeaderRequest::new(vote.to_raft(), heir.0, last);
+                self.group
+                    .handle_transfer_leader(request)
+                    .await
+                    .ok()?
+                    .ok()?;
+                Response::Accepted
             }
             RaftRequest::Snapshot { vote, applied } => {
                 let installing =

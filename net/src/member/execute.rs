@@ -66,7 +66,7 @@ impl Execution<'_> {
         while let Some(op) = ops.get(self.outcomes.list.len()) {
             let first = self.outcomes.list.len();
             if let Some(gate) = &mut self.gate
-                && let Err(closed) = gate.admit(&ops[first..][..op.extent()])
+                && let Err(closed) = gate.admit(&ops[first..][..op.extent()], store)
                 && !self.may_read_own_copy(store, op)
             {
                 return Err(Halt::at_gate(closed));
@@ -210,8 +210,5 @@ impl Execution<'_> {
 }
 
 fn is_pinned(outcome: &Outcome) -> bool {
-    match outcome {
-        Outcome::Key(report) => matches!(report.value, Some(Fetched::Large(_))),
-        other => matches!(other, Outcome::Page(_)),
-    }
+    matches!(outcome, Outcome::Page(_)) || matches!(outcome.fetched(), Some(Fetched::Large(_)))
 }

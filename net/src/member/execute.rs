@@ -48,7 +48,6 @@ impl Halt {
 pub struct Execution<'a> {
     pub watches: &'a mut Watches,
     pub topics: &'a Topics,
-    pub names: &'a Names,
     /// Absent on a lone member.
     pub gate: Option<Gate<'a>>,
     pub outcomes: &'a mut Outcomes,
@@ -62,12 +61,12 @@ pub struct Execution<'a> {
 
 impl Execution<'_> {
     /// Adds an outcome for each op that has none, until one must wait.
-    pub fn run(&mut self, store: &mut Store, ops: &[Op]) -> Result<(), Halt> {
+    pub fn run(&mut self, store: &mut Store, names: &Names, ops: &[Op]) -> Result<(), Halt> {
         while let Some(op) = ops.get(self.outcomes.list.len()) {
             let first = self.outcomes.list.len();
             if let Some(gate) = &mut self.gate
                 && let Err(closed) = gate.admit(&ops[first..][..op.extent()], store)
-                && !self.may_read_own_copy(store, op)
+                && !self.may_read_own_copy(store, names, op)
             {
                 return Err(Halt::at_gate(closed));
             }
@@ -99,7 +98,7 @@ impl Execution<'_> {
     }
 
     /// An entry that is due to expire is left to its primary, which alone may remove it.
-    fn may_read_own_copy(&self, store: &mut Store, op: &Op) -> bool {
+    fn may_read_own_copy(&self, store: &mut Store, names: &Names, op: &Op) -> bool {
         let Op::Key(key, Action::Get | Action::Touch | Action::Peek) = *op else {
             return false;
         };
@@ -108,7 +107,7 @@ impl Execution<'_> {
             ends.is_none_or(|ends| ends > self.now)
         };
         let stale_read_maps = &self.options.stale_read_maps;
-        stale_read_maps.contains(&self.names.of(key.map_number()).name)
+        stale_read_maps.contains(&names.of(key.map_number()).name)
             && (self.gate.as_ref()).is_some_and(|gate| gate.has_copy(key.partition()))
             && store.entry(key, self.now).is_ok_and(is_current)
     }

@@ -85,7 +85,6 @@ impl State {
         let mut execution = Execution {
             watches: &mut self.watches,
             topics: &self.topics,
-            names: &self.names,
             gate: None,
             outcomes,
             prepared,
@@ -95,7 +94,7 @@ impl State {
             in_group: false,
         };
         let Some(shared) = &mut self.shared else {
-            let done = execution.run(store, ops);
+            let done = execution.run(store, &self.names, ops);
             outcomes.needs.log = outcomes.needs.log.max(store.take_observed());
             return done;
         };
@@ -103,8 +102,15 @@ impl State {
         let now = options.clock.steady();
         execution.gate = Some(shared.replication.gate(now));
         let done = match call {
-            Some(call) => serve(call, &mut execution, &mut shared.receipts, store, ops),
-            None => execution.run(store, ops),
+            Some(call) => serve(
+                call,
+                &mut execution,
+                &mut shared.receipts,
+                store,
+                &self.names,
+                ops,
+            ),
+            None => execution.run(store, &self.names, ops),
         };
         let gate = execution.gate.expect("it was put there");
         let observed = store.take_observed();
@@ -146,6 +152,7 @@ fn serve(
     execution: &mut Execution,
     receipts: &mut Receipts,
     store: &mut Store,
+    names: &Names,
     ops: &[Op],
 ) -> Result<(), Halt> {
     let gate = execution.gate.as_mut().expect("a call has a gate");
@@ -162,7 +169,7 @@ fn serve(
         }
     }
     let end_before = store.end();
-    let done = execution.run(store, ops);
+    let done = execution.run(store, names, ops);
     let has_messages = execution.gate.as_ref().is_some_and(|it| it.has_messages());
     if store.end() > end_before || has_messages {
         // This fails only in a store that has stopped, where the writes never become safe.

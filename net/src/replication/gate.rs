@@ -77,7 +77,9 @@ impl Gate<'_> {
     /// Whether our copy was whole when we last heard.
     pub fn has_copy(&self, partition: u16) -> bool {
         let Replication { table, me, .. } = &*self.replication;
-        table.partitions[usize::from(partition)].in_sync.contains(me)
+        table.partitions[usize::from(partition)]
+            .in_sync
+            .contains(me)
     }
 
     /// This member, and the epoch in which it leads a partition that has been entered.

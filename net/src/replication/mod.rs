@@ -287,7 +287,9 @@ impl Replication {
 
     pub fn copies(&self, store: &Store, names: &Names) -> Vec<CopyReport> {
         let rows = (0..).zip(self.table.partitions.iter().zip(&self.slots));
-        let held = rows.filter(|(_, (row, _))| row.is_held_by(self.me));
+        let has_entries = |number| names.parts_of(number).any(|(_, part)| store.held(part) > 0);
+        let held =
+            rows.filter(|&(number, (row, _))| row.is_held_by(self.me) || has_entries(number));
         let reports = held.map(|(partition, (_, slot))| {
             let parts = || names.parts_of(partition).map(|(_, part)| part);
             let digests = parts().map(|part| store.digest(part));

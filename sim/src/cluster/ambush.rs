@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use larder_engine::Store;
+use larder_net::clock::Clock;
 use tokio::time::{sleep, timeout};
 
 use super::client::{Client, Protocol};
@@ -30,7 +32,7 @@ pub async fn spring(world: &World, random: &mut Random) {
     recover(world, &Workload::start(world, true)).await;
 }
 
-/// A member that is started on an old copy of its directory, or on an empty one, has forgotten
+/// A member that is started on an old copy of its directory, or on a stranger's, has forgotten
 /// promises. It must take no part until it has its own directory back.
 async fn mix_up_disks(world: &World, random: &mut Random) {
     let (workload, member) = (
@@ -39,7 +41,7 @@ async fn mix_up_disks(world: &World, random: &mut Random) {
     );
     world.kill(member);
     let wrong = match random.one_in(2) {
-        true => SimDisk::new(random.number(), world.setup().geometry.block_bytes()),
+        true => strangers_disk(world, random),
         false => world.disk(member).fork(random.number()),
     };
     world.start(member);
@@ -66,6 +68,13 @@ async fn mix_up_disks(world: &World, random: &mut Random) {
     world.kill(member);
     world.replace_disk(member, own);
     workload.finish().await;
+}
+
+fn strangers_disk(world: &World, random: &mut Random) -> SimDisk {
+    let disk = SimDisk::new(random.number(), world.setup().geometry.block_bytes());
+    let date = world.machine(0).clock.wall();
+    Store::open(disk.mount(), world.setup().store_options(), date).expect("the disk is sound");
+    disk
 }
 
 /// A primary whose disk has stalled is replaced while its leases still run, and never hears of it.

@@ -50,6 +50,13 @@ pub const FAULTS: &[&str] = &[
     "remove a file of",
     "spoil a file of",
     "damage every copy on",
+    "add the member",
+    "drain",
+    "undrain",
+    "remove",
+    "abandon",
+    "wipe the disk of",
+    "bring back the removed member",
 ];
 
 /// As members log them, up to the first colon or semicolon.
@@ -87,6 +94,15 @@ pub const BRANCHES: &[&str] = &[
     "gave up on a call that may have been carried out",
     "dropped a client",
     "damage was refused",
+    "the scrub found damage",
+    "admitted a member",
+    "placed copies",
+    "gave up a copy that has moved",
+    "replaced a silent member",
+    "passing on the Raft leadership",
+    "handed over before a stop",
+    "an operator was refused",
+    "a removed member ended",
 ];
 
 /// A bug, what must catch it, and within how many seeds.

@@ -1,5 +1,6 @@
 //! One life of a member: what `larder serve` does, on a simulated machine.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use larder_engine::Store;
 use larder_engine::disk::Disk;
 use larder_net::clock::Clock;
-use larder_net::cluster::{Cluster, ClusterOptions};
+use larder_net::cluster::{Cluster, ClusterOptions, Discover, Site};
 use larder_net::connection::{Hangup, Stream};
 use larder_net::listener::{Service, listen};
 use larder_net::nifi::{Cache, Nifi};
@@ -65,32 +66,61 @@ impl Process {
         let (setup, disk) = (self.world.setup(), self.disk.clone());
         let options = MemberOptions {
             clock: self.clock.clone(),
+            stale_read_maps: (setup
+                .cache_allows_stale_reads
+                .then(|| setup.cache_name().into()))
+            .into_iter()
+            .collect(),
             ..MemberOptions::default()
         };
-        if setup.members == 1 {
-            let store = Store::open(disk, setup.store_options(), self.clock.wall())?;
-            return Ok(Member::new(store, options));
+        let open_store = || Store::open(disk.clone(), setup.store_options(), self.clock.wall());
+        if self.world.machines().len() == 1 {
+            return Ok(Member::new(open_store()?, options));
         }
         let listener = TcpListener::bind(address_of(self.number, PEER_PORT)).await?;
-        let cluster = Cluster::start(disk.clone(), listener, self.cluster_options())?;
+        let cluster_options = self.cluster_options();
+        if cluster_options.members.is_empty() && !Cluster::is_remembered(&disk)? {
+            let store = open_store()?;
+            let cluster = Cluster::start_alone(disk, listener, cluster_options, store.seed())?;
+            self.show(&cluster);
+            return Ok(Member::open_to_others(store, cluster, options));
+        }
+        let cluster = Cluster::start(disk.clone(), listener, cluster_options)?;
+        self.show(&cluster);
+        Ok(Member::join(cluster, disk, setup.store_options(), options).await?)
+    }
+
+    fn show(&self, cluster: &Cluster) {
         self.world.machine(self.number).cluster = Some(cluster.clone());
         tokio::spawn(watch_tables(
             self.world.clone(),
             self.number,
             cluster.clone(),
         ));
-        Ok(Member::join(cluster, disk, setup.store_options(), options).await?)
     }
 
     fn cluster_options(&self) -> ClusterOptions {
         let (setup, network) = (self.world.setup(), self.world.network().clone());
-        let founders = (0..setup.members).map(|number| address_of(number, PEER_PORT).to_string());
+        let address = |number| address_of(number, PEER_PORT).to_string();
+        let seeds = self.world.machine(self.number).seeds.clone();
+        // As a name in DNS would, since all in its list may have left.
+        let world = self.world.clone();
+        let discover: Discover =
+            Arc::new(move || Box::pin(std::future::ready(world.members().map(address).collect())));
         ClusterOptions {
+            discover: (setup.spares > 0).then_some(discover),
+            site: Site {
+                host: format!("host{}", self.number),
+                zone: (self.number.checked_rem(setup.zones)).map(|zone| format!("zone{zone}")),
+            },
+            is_witness: setup.witnesses.contains(&self.number),
+            client_addresses: [("redis".into(), REDIS_PORT)].into(),
+            replace_after: setup.replace_after,
             backups: setup.backups,
             partitions: setup.partitions,
             clock: self.clock.clone(),
             wrap: Arc::new(move |stream| Box::new(network.adopt(stream))),
-            ..ClusterOptions::new(founders.collect())
+            ..ClusterOptions::new(seeds.into_iter().map(address).collect())
         }
     }
 
@@ -132,6 +162,10 @@ struct Door<S> {
 impl<S: Service> Service for Door<S> {
     fn name(&self) -> &'static str {
         self.service.name()
+    }
+
+    async fn keep_house(&self) -> Infallible {
+        self.service.keep_house().await
     }
 
     async fn serve(&self, _held: impl Stream, client: SocketAddr) -> Hangup {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use larder_net::cluster::Table;
+use larder_net::cluster::{MemberId, Table};
 
 use super::journal::Event;
 use super::violation::{Invariant, Violation};
@@ -58,6 +58,12 @@ impl Safety {
         self.voters[member].saved_through = u64::MAX;
     }
 
+    /// It comes back as a new member, which has promised nothing.
+    pub fn see_wipe(&mut self, member: usize) {
+        self.voters[member].vote = None;
+        self.emptied.remove(&member);
+    }
+
     pub fn see_table(&mut self, member: usize, table: &Arc<Table>) -> Verdict {
         for (number, partition) in (0..).zip(&table.partitions) {
             let is_in_sync = |primary| partition.in_sync.contains(&primary);
@@ -84,10 +90,9 @@ impl Safety {
     }
 
     /// It is about to serve, and has had no time to catch up.
-    pub fn see_ready(&mut self, member: usize, table: &Table) -> Verdict {
+    pub fn see_ready(&mut self, member: usize, id: MemberId, table: &Table) -> Verdict {
         let mut in_sync = table.partitions.iter().flat_map(|it| &it.in_sync);
-        let is_trusted =
-            self.emptied.remove(&member) && in_sync.any(|it| usize::from(it.0) == member);
+        let is_trusted = self.emptied.remove(&member) && in_sync.any(|&it| it == id);
         require(!is_trusted, Invariant::Durable, || {
             format!("member {member} is in sync with an empty store")
         })

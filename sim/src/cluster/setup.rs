@@ -13,7 +13,16 @@ use crate::Random;
 
 #[derive(Debug, Clone)]
 pub struct Setup {
+    /// The founders.
     pub members: usize,
+    /// Machines that may join later, numbered after the founders.
+    pub spares: usize,
+    pub witnesses: Vec<usize>,
+    /// Machines are dealt out to this many zones, if any.
+    pub zones: usize,
+    pub replace_after: Duration,
+    pub scrub_bytes_per_second: u64,
+    pub cache_allows_stale_reads: bool,
     pub backups: u8,
     pub partitions: u16,
     pub durability: Durability,
@@ -31,6 +40,12 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             members: 3,
+            spares: 0,
+            witnesses: Vec::new(),
+            zones: 0,
+            replace_after: Duration::from_secs(600),
+            scrub_bytes_per_second: 0,
+            cache_allows_stale_reads: false,
             backups: 2,
             partitions: 6,
             durability: Durability::Sync,
@@ -51,7 +66,7 @@ impl Setup {
             (16 << 10, 128),
             (64 << 10, 512),
         ]);
-        Self {
+        let fixed = Self {
             members: random.pick(&[1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5]),
             backups: random.pick(&[0, 1, 2, 2, 2, 2, 2, 2, 2, 3, 4]),
             partitions: match random.one_in(50) {
@@ -77,11 +92,35 @@ impl Setup {
                 buffer_bytes: random.pick(&[4 << 10, 32 << 10, 256 << 10]),
             },
             disk_delay: millis(random.pick(&[1, 4, 4, 12])),
+            scrub_bytes_per_second: random.pick(&[0, 0, 0, 64 << 10]),
+            ..Self::default()
+        };
+        match random.one_in(3) {
+            true => fixed.with_spares(random),
+            false => fixed,
         }
     }
 
+    /// For a run in which an operator changes the members.
+    fn with_spares(mut self, random: &mut Random) -> Self {
+        // A lone member has all 271 partitions, which makes its runs slow.
+        if self.members == 1 && random.one_in(2) {
+            self.members = 3;
+        } else if self.members == 1 {
+            self.partitions = 271;
+        }
+        self.spares = if self.members < 4 { 2 } else { 1 };
+        if random.one_in(4) {
+            self.witnesses = vec![1 + random.below(self.members + self.spares - 1)];
+        }
+        self.zones = random.pick(&[0, 0, 2, 3]);
+        self.replace_after = millis(random.pick(&[1500, 3000, 600_000]));
+        self
+    }
+
     pub fn copies(&self) -> usize {
-        self.members.min(1 + usize::from(self.backups))
+        let witnesses = self.witnesses.iter().filter(|&&it| it < self.members);
+        (self.members - witnesses.count()).min(1 + usize::from(self.backups))
     }
 
     /// The fewest copies that hold an acknowledged write.
@@ -101,6 +140,7 @@ impl Setup {
         Options {
             durability: self.durability,
             geometry: self.geometry,
+            scrub_bytes_per_second: self.scrub_bytes_per_second,
             maps: [(self.cache_name().into(), self.cache)].into(),
             ..Options::default()
         }
@@ -116,7 +156,7 @@ impl Setup {
         }
     }
 
-    fn cache_name(&self) -> &'static str {
+    pub(super) fn cache_name(&self) -> &'static str {
         if self.cache_is_spread {
             "nifi-set"
         } else {

@@ -95,10 +95,11 @@ struct Strike {
 pub async fn rage(world: &World, workload: &Workload, duration: Duration) {
     let (mut random, setup) = (world.random(), world.setup());
     let mut possible = OF_MACHINES.to_vec();
-    if setup.members > 1 {
+    if world.members().len() > 1 {
         possible.extend(OF_LINKS);
     }
-    if setup.floor() > 1 {
+    // An operator may leave too few copies for that.
+    if setup.floor() > 1 && setup.spares == 0 {
         possible.extend([Kind::Damage; 2]);
     }
     let count = random.pick(&[1, 2, 3, 5, 8, 20]);
@@ -174,7 +175,7 @@ impl Strike {
     async fn break_links(&mut self, kind: Kind, victim: usize) {
         let (world, other) = (self.world.clone(), self.other_than(victim));
         let side = match kind {
-            Kind::Halves => self.some_members(world.setup().members / 2),
+            Kind::Halves => self.some_members(world.members().len() / 2),
             _ => vec![victim],
         };
         let outsiders = world.members().filter(|it| !side.contains(it));
@@ -256,7 +257,7 @@ impl Strike {
     async fn break_machine(&mut self, kind: Kind, victim: usize) {
         let world = self.world.clone();
         match kind {
-            Kind::Reset if world.setup().members > 1 && self.random.one_in(2) => {
+            Kind::Reset if world.members().len() > 1 && self.random.one_in(2) => {
                 world.reset_link(victim, self.other_than(victim));
             }
             Kind::Reset => world.network().reset_during_next_write(victim),
@@ -294,7 +295,7 @@ impl Strike {
     }
 
     async fn end_processes(&mut self, kind: Kind, victim: usize) {
-        let (world, members) = (self.world.clone(), self.world.setup().members);
+        let (world, members) = (self.world.clone(), self.world.members().len());
         let mut victims = match self.random.below(5) {
             0 => self.some_members(members),
             1 => self.some_members(members / 2 + 1),
@@ -366,14 +367,14 @@ impl Strike {
 
     /// The Raft leader and the primary of the busiest partition are worth more than their share.
     fn victim(&mut self) -> usize {
-        let anyone = self.random.below(self.world.setup().members);
+        let anyone = self.random.pick(self.world.members().as_slice());
         let choices = [self.world.leader(), self.world.primary(0), None, None];
         self.random.pick(&choices).unwrap_or(anyone)
     }
 
     fn other_than(&mut self, member: usize) -> usize {
-        let members = self.world.setup().members;
-        (member + 1 + self.random.below(members - 1)) % members
+        let others = self.world.members().filter(|&it| it != member);
+        self.random.pick(&others.collect::<Vec<_>>())
     }
 
     fn some_members(&mut self, count: usize) -> Vec<usize> {

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::ambush;
 use super::client::Client;
+use super::operator;
 use super::storm::{self, harm_at_random, some_members};
 use super::time::{millis, now};
 use super::violation::Invariant;
@@ -30,6 +31,7 @@ pub async fn tell(world: World) {
         sleep(millis(random.within(0..100))).await;
     }
     match random.below(20) {
+        _ if world.setup().spares > 0 => operator::reshape(&world, &mut random).await,
         0 => stay_calm(&world).await,
         1..4 if world.setup().dispensable() > 0 => lose_one(&world, &mut random).await,
         4..9 if world.setup().dispensable() > 0 => ambush::spring(&world, &mut random).await,
@@ -167,7 +169,7 @@ async fn ruin(world: &World, random: &mut Random) {
     }
     world.start_all();
     sleep(millis(2500)).await;
-    let mut client = world.client(random.below(world.setup().members));
+    let mut client = world.client(random.pick(world.members().as_slice()));
     client.patience = millis(200);
     client.get(&shared).await;
     client.read_all(&keys).await;

@@ -5,6 +5,7 @@ mod nifi;
 mod redis;
 mod topics;
 mod whole_map;
+mod words;
 
 use std::fmt::Display;
 use std::io;

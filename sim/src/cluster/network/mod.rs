@@ -29,7 +29,7 @@ pub fn ip_of(machine: usize) -> IpAddr {
     [10, 0, 0, 1 + machine as u8].into()
 }
 
-fn machine_of(address: SocketAddr) -> usize {
+pub fn machine_of(address: SocketAddr) -> usize {
     match address.ip() {
         IpAddr::V4(ip) => usize::from(ip.octets()[3] - 1),
         IpAddr::V6(_) => unreachable!("every machine has an address from ip_of"),

@@ -96,7 +96,7 @@ impl World {
     pub(super) fn disk_delay(&self) -> Duration {
         let usual = self.setup().disk_delay;
         let usual = usual.mul_f64(self.random().within(50..150) as f64 / 100.0);
-        let mut machines = self.members().map(|member| self.machine(member));
+        let mut machines = self.machines().map(|member| self.machine(member));
         let machine = machines.find(|machine| machine.node == madsim::plugin::node());
         machine.map_or(usual, |machine| {
             usual + machine.disk_slowness + machine.disk_stalled_until.saturating_sub(now())

@@ -19,7 +19,7 @@ impl World {
     /// Cuts every link between these members and the rest.
     pub fn isolate(&self, side: &[usize]) {
         self.inflict("isolate", side);
-        for outsider in self.members().filter(|member| !side.contains(member)) {
+        for outsider in self.machines().filter(|member| !side.contains(member)) {
             for &insider in side {
                 self.network().cut(insider, outsider);
                 self.network().cut(outsider, insider);
@@ -42,8 +42,8 @@ impl World {
     pub fn mend_all(&self) {
         self.say("mend the network");
         self.network().set_weather(self.setup().weather.clone());
-        for from in self.members() {
-            self.members().for_each(|to| self.network().mend(from, to));
+        for from in self.machines() {
+            self.machines().for_each(|to| self.network().mend(from, to));
         }
     }
 

@@ -23,6 +23,8 @@ pub const HEADER_BYTES: u64 = 4096;
 pub struct Machine {
     pub node: NodeId,
     pub disk: SimDisk,
+    /// The members that its flags name. None, if it began alone.
+    pub seeds: Vec<usize>,
     pub clock: Arc<SimClock>,
     /// Counts starts and ends, so that what was meant for one process spares the next.
     pub life: u64,
@@ -55,6 +57,7 @@ impl Machine {
         Self {
             node,
             disk: SimDisk::new(seed, setup.geometry.block_bytes()),
+            seeds: (0..setup.members).filter(|_| setup.members > 1).collect(),
             clock: Arc::new(SimClock::new()),
             life: 0,
             starts: 0,

@@ -5,11 +5,12 @@ mod disks;
 mod links;
 mod machine;
 mod processes;
+mod roll;
+mod shape;
 mod verdict;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use self::machine::Machine;
+use self::roll::{Roll, machine_at};
 use super::client::Client;
 use super::history::History;
 use super::journal::{Event, Journal};
@@ -36,7 +38,8 @@ const POLL_INTERVAL: Duration = millis(20);
 /// For anything that a script waits for.
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// A simulated cluster. Members are numbered from zero, as in its table. Clones share it.
+/// A simulated cluster. Members go by the numbers of their machines, which are not their ids.
+/// Clones share it.
 #[derive(Clone)]
 pub struct World(Arc<Shared>);
 
@@ -47,6 +50,7 @@ struct Shared {
     journal: Journal,
     history: Mutex<History>,
     machines: Vec<Mutex<Machine>>,
+    roll: Mutex<Roll>,
     /// The clients' machine, which no fault ends.
     outside: NodeHandle,
     /// Says which partition a key is in.
@@ -59,7 +63,7 @@ impl World {
     pub(super) fn new(seed: u64, setup: Setup, journal: Journal) -> Self {
         let mut random = Random::new(!seed);
         NetSim::current().set_ip(madsim::plugin::node(), ip_of(CLIENTS));
-        let machines = (0..setup.members).map(|number| {
+        let machines = (0..setup.members + setup.spares).map(|number| {
             let node = Handle::current().create_node().ip(ip_of(number)).build();
             journal.introduce(node.id(), number);
             Mutex::new(Machine::new(node.id(), random.number(), &setup))
@@ -79,6 +83,7 @@ impl World {
                 .expect("this task runs on it"),
             spread: OnceLock::new(),
             newest_table: Mutex::default(),
+            roll: Mutex::new(Roll::of(setup.members)),
             machines,
             journal,
             setup,
@@ -91,10 +96,6 @@ impl World {
 
     pub fn setup(&self) -> &Setup {
         &self.0.setup
-    }
-
-    pub fn members(&self) -> Range<usize> {
-        0..self.0.setup.members
     }
 
     /// A client of one member. The checkers see all that it asks and is told.
@@ -127,15 +128,16 @@ impl World {
     }
 
     pub fn primary(&self, partition: u16) -> Option<usize> {
-        let primary = self.table()?.partitions[usize::from(partition)].primary?;
-        Some(primary.0.into())
+        let table = self.table()?;
+        self.occupant(&table, table.partitions[usize::from(partition)].primary?)
     }
 
     pub fn in_sync(&self, partition: u16) -> Vec<usize> {
-        match self.table() {
-            Some(table) => numbers(&table.partitions[usize::from(partition)].in_sync),
-            None => self.members().collect(),
-        }
+        let Some(table) = self.table() else {
+            return (0..self.setup().members).collect();
+        };
+        let ids = table.partitions[usize::from(partition)].in_sync.iter();
+        ids.filter_map(|&id| self.occupant(&table, id)).collect()
     }
 
     /// The Raft leader of the highest term so far. It may have died since.
@@ -204,9 +206,9 @@ impl World {
         self.machine(number).member = Some(member.clone());
         let map = || member.map("nifi", Placement::Spread).expect("it is open");
         self.0.spread.get_or_init(map);
-        if let Some(table) = self.cluster(number).map(|cluster| cluster.table()) {
+        if let Some(cluster) = self.cluster(number).filter(|it| it.table().version > 0) {
             self.journal()
-                .show(|safety| safety.see_ready(number, &table));
+                .show(|safety| safety.see_ready(number, cluster.me(), &cluster.table()));
         }
     }
 
@@ -220,17 +222,21 @@ impl World {
         {
             return;
         }
+        self.see_seats(newest.as_deref(), table);
+        let numbers =
+            |ids: &[MemberId]| Vec::from_iter(ids.iter().map(|&it| machine_at(table, it)));
         for (number, partition) in table.partitions.iter().enumerate() {
             if newest
                 .as_ref()
                 .is_none_or(|old| old.partitions[number] != *partition)
             {
                 let what = format_args!(
-                    "v{} partition {number}: epoch {}, primary {:?}, in sync {:?}, doubtful {:?}",
+                    "v{} partition {number}: epoch {}, primary {:?}, in sync {:?} of {:?}, doubtful {:?}",
                     table.version,
                     partition.epoch.0,
                     numbers(partition.primary.as_slice()),
                     numbers(&partition.in_sync),
+                    numbers(&partition.copies),
                     numbers(&partition.doubtful),
                 );
                 self.journal().tell("table", what);
@@ -245,7 +251,7 @@ impl World {
     /// The history, with all that the checker must know of the run.
     pub(super) fn take_history(&self) -> History {
         let errors = self
-            .members()
+            .machines()
             .map(|it| self.machine(it).clock.errors_millis());
         let (least, most) = errors.fold((0, 0), |all, it| (all.0.min(it.0), all.1.max(it.1)));
         let mut history = std::mem::take(&mut *self.history());
@@ -256,7 +262,7 @@ impl World {
     /// Of the journal, the network and the disks.
     pub(super) fn tally(&self) -> BTreeMap<String, u64> {
         let mut below = self.network().tally();
-        self.members()
+        self.machines()
             .for_each(|member| below.add(&self.disk(member).tally()));
         let mut tally = self.journal().tally();
         for (event, count) in below.counts() {
@@ -304,8 +310,4 @@ impl World {
             }
         }
     }
-}
-
-fn numbers(members: &[MemberId]) -> Vec<usize> {
-    members.iter().map(|member| member.0.into()).collect()
 }

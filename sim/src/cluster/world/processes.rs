@@ -17,6 +17,9 @@ impl World {
     /// Starts a member, unless it is running. If it ends by itself, or was stopping, it is started
     /// again, as a service manager would.
     pub fn start(&self, member: usize) {
+        if !self.is_enrolled(member) {
+            return;
+        }
         let mut machine = self.machine(member);
         machine.is_wanted = true;
         if machine.stop.is_some() {
@@ -193,6 +196,9 @@ impl World {
             }
             return self.start_soon(member);
         };
+        if failure.contains("has been removed from its cluster") && self.excuse_removal(member) {
+            return;
+        }
         self.inflict("failure of", format_args!("{member}: {failure}"));
         let mut machine = self.machine(member);
         if !std::mem::take(&mut machine.disk_was_faulty) && !machine.is_harmed {

@@ -1,8 +1,10 @@
 //! What is demanded of a cluster once its faults are over.
 
-use larder_net::cluster::{MemberId, Table};
+use larder_net::CopyReport;
+use larder_net::cluster::MemberId;
 use tokio::time::{sleep, timeout};
 
+use super::roll::machine_at;
 use super::{DEADLINE, World};
 use crate::cluster::client::{Listing, Protocol};
 use crate::cluster::request::{Key, Request, Space};
@@ -18,7 +20,7 @@ impl World {
     /// Ends every fault that can be ended, and starts every member. Clocks stay wrong.
     pub fn heal(&self) {
         self.mend_all();
-        for member in self.members() {
+        for member in self.machines() {
             self.resume(member);
             self.heal_disk(member);
             self.start(member);
@@ -83,7 +85,7 @@ impl World {
     }
 
     fn probed_partitions(&self) -> impl Iterator<Item = u16> {
-        let partitions = if self.setup().members > 1 {
+        let partitions = if self.members().len() > 1 {
             self.setup().partitions
         } else {
             1
@@ -98,7 +100,7 @@ impl World {
                 let reason = waiting.or(self.failure(number)).unwrap_or_default();
                 return Err(format!("member {number} does not serve: {reason}"));
             };
-            let Some(cluster) = self.cluster(number) else {
+            let Some(cluster) = self.cluster(number).filter(|_| self.table().is_some()) else {
                 continue;
             };
             let table = cluster.table();
@@ -111,9 +113,9 @@ impl World {
                     table.version
                 ));
             }
-            check_even(&table)?;
+            self.check_shape(&table)?;
             let is_primary = |partition: u16| {
-                table.partitions[usize::from(partition)].primary == Some(MemberId(number as u16))
+                table.partitions[usize::from(partition)].primary == Some(cluster.me())
             };
             let copies = member.copies();
             if let Some(copy) = copies
@@ -134,15 +136,23 @@ impl World {
             return Ok(());
         };
         let reports = self
-            .members()
+            .machines()
             .map(|it| self.member(it).map(|it| it.copies()));
         let reports: Vec<_> = reports.map(Option::unwrap_or_default).collect();
         for (number, partition) in table.partitions.iter().enumerate() {
             let state_of = |holder: &MemberId| {
-                let mut held = reports[usize::from(holder.0)].iter();
+                let mut held = reports[machine_at(&table, *holder)].iter();
                 let copy = held.find(|copy| usize::from(copy.partition) == number)?;
                 Some((copy.entries, copy.digest))
             };
+            let is_kept = |it: &&Vec<_>| {
+                it.iter()
+                    .any(|it: &CopyReport| usize::from(it.partition) == number)
+            };
+            if reports.iter().filter(is_kept).count() > partition.copies.len() {
+                let detail = format!("a copy of partition {number} is left behind");
+                return Err(Invariant::ReplicasAgree.broken(detail));
+            }
             let states: Vec<_> = partition.copies.iter().map(state_of).collect();
             // A comparison that cannot be made is no pass.
             if states
@@ -162,7 +172,7 @@ impl World {
         let mut unread: Vec<Key> = self.history().keys().cloned().collect();
         let (deadline, mut random) = (now() + DEADLINE, self.random());
         loop {
-            let mut client = self.client(random.below(self.setup().members));
+            let mut client = self.client(random.pick(self.members().as_slice()));
             let answers = client.read_all(&unread).await;
             let asked = unread.into_iter().zip(answers);
             let refused: Vec<_> = asked.filter(|(_, answer)| !answer.is_served()).collect();
@@ -185,7 +195,7 @@ impl World {
     /// Counts and lists agree, once nothing expires between the two.
     async fn check_sizes(&self) {
         let (deadline, mut random) = (now() + DEADLINE, self.random());
-        let mut client = self.client(random.below(self.setup().members));
+        let mut client = self.client(random.pick(self.members().as_slice()));
         for space in [Space::Spread, Space::Cache] {
             let limit = self
                 .setup()
@@ -193,7 +203,7 @@ impl World {
                 .max_entries
                 .filter(|_| space == Space::Cache);
             // Each member keeps a share of the limit, which is at least one entry.
-            let size_max = limit.map_or(usize::MAX, |it| it as usize + self.setup().members);
+            let size_max = limit.map_or(usize::MAX, |it| it as usize + self.members().len());
             loop {
                 let listed = client
                     .list(Listing::Keys, space, &[])
@@ -218,7 +228,7 @@ impl World {
 
     /// A message is delivered at most once, so any one may be lost. But not all of them.
     async fn check_topic(&self) {
-        let mut publisher = self.client(self.random().below(self.setup().members));
+        let mut publisher = self.client(self.random().pick(self.members().as_slice()));
         let publishing = tokio::spawn(async move {
             loop {
                 sleep(millis(20)).await;
@@ -239,7 +249,7 @@ impl World {
 
     fn check_bounds(&self, member: usize) -> Result<(), String> {
         let links = self.network().open_to_peers(member);
-        if links > LINKS_PER_PEER * (self.setup().members - 1) {
+        if links > LINKS_PER_PEER * (self.members().len() - 1) {
             return Err(format!("keeps {links} connections to its peers"));
         }
         if let Some(queued @ 1..) = self.member(member).map(|it| it.queued_bytes()) {
@@ -248,14 +258,4 @@ impl World {
         self.machine(member)
             .check_disk_use(self.setup().geometry, PADDING_BYTES_MAX)
     }
-}
-
-fn check_even(table: &Table) -> Result<(), String> {
-    for (number, partition) in table.partitions.iter().enumerate() {
-        let is_whole = partition.in_sync == partition.copies && partition.doubtful.is_empty();
-        if !is_whole || partition.primary != Some(partition.copies[0]) {
-            return Err(format!("partition {number} is left as {partition:?}"));
-        }
-    }
-    Ok(())
 }

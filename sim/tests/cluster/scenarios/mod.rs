@@ -3,6 +3,7 @@
 
 mod design;
 mod historic;
+mod membership;
 mod promises;
 
 use larder_engine::planted::Bug;

@@ -178,7 +178,7 @@ impl Table {
         self.members.get(&member).map(|seat| &*seat.address)
     }
 
-    pub(super) fn has_forgotten(&self, member: MemberId) -> bool {
+    pub fn has_forgotten(&self, member: MemberId) -> bool {
         member < self.next_member && !self.members.contains_key(&member)
     }
 

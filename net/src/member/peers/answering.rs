@@ -50,6 +50,7 @@ impl Member {
             biased;
             ended = self.take_calls(link) => ended,
             () = self.until_replaced(caller, number) => Err(Breach::Replaced),
+            () = self.until_forgotten(caller) => Err(Breach::Silent),
         };
         self.forget_watches(caller, number).and(ended)
     }

@@ -177,6 +177,15 @@ impl Member {
         }
     }
 
+    /// A member that lost its power and was then removed never closes or replaces its links.
+    async fn until_forgotten(&self, peer: MemberId) {
+        let cluster = &self.peers().cluster;
+        let mut table = cluster.table();
+        while !table.has_forgotten(peer) {
+            table = cluster.table_after(table.version).await;
+        }
+    }
+
     async fn keep_link(self, peer: MemberId, purpose: Purpose) {
         let cluster = &self.peers().cluster;
         while cluster.table().members.contains_key(&peer) {

@@ -37,6 +37,7 @@ impl Member {
             biased;
             ended = self.receive_parcels(peer, number, &mut link.reader, &applied) => ended,
             ended = self.send_replies(peer, number, &mut link.writer, &applied) => ended,
+            () = self.until_forgotten(peer) => Err(Breach::Silent),
         }
     }
 

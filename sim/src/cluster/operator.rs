@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use larder_engine::Durability;
-use larder_net::cluster::Role;
+use larder_net::cluster::{Role, Seat};
 use tokio::time::sleep;
 
 use super::steady::{PLANNED_PAUSE_MAX, unnoticed};
@@ -119,18 +119,28 @@ impl Operator {
         let anyone = self.random.pick(&staying);
         let member = self.random.pick(&[leader, None]).unwrap_or(anyone);
         if let Some((_, seat)) = world.seat(member).filter(|it| it.1.has_entered()) {
+            let is_careful = world.setup().keeps_three_copies;
+            let is_needed = is_careful && seat.role == Role::Data && self.holders() <= 3;
             // A storm needs a link to break.
-            if staying.len() > 2 || self.is_calm {
+            if !is_needed && (staying.len() > 2 || self.is_calm) {
                 changes.push(Change::SetRole(member, Role::Leaving));
             }
             match seat.role {
-                Role::Data => changes.push(Change::SetRole(member, Role::Drained)),
+                Role::Data if !is_needed => changes.push(Change::SetRole(member, Role::Drained)),
                 Role::Drained => changes.extend([Change::SetRole(member, Role::Data); 2]),
-                Role::Witness | Role::Leaving => {}
+                Role::Data | Role::Witness | Role::Leaving => {}
             }
-            changes.extend(self.possible_losses(member));
+            if !is_careful || self.is_calm {
+                changes.extend(self.possible_losses(member));
+            }
         }
         (!changes.is_empty()).then(|| self.random.pick(&changes))
+    }
+
+    fn holders(&self) -> usize {
+        let table = self.world.table().expect("the cluster is founded");
+        let holds = |seat: &&Seat| seat.role == Role::Data && seat.has_entered();
+        table.members.values().filter(holds).count()
     }
 
     /// The ways to do without a member that the other copies and voters make survivable.
@@ -138,7 +148,7 @@ impl Operator {
         let (world, setup) = (&self.world, self.world.setup());
         let table = world.table().expect("the member has a seat");
         let seats = || table.members.values();
-        let holders = seats().filter(|it| it.role == Role::Data).count();
+        let holders = self.holders();
         let copies = holders.min(1 + usize::from(setup.backups));
         let has_copies = match self.is_calm {
             true => copies > 1,

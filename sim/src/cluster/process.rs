@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use super::network::{Network, ip_of};
-use super::world::World;
+use super::world::{SEEDS_MAX, World};
 
 pub const NIFI_PORT: u16 = 4557;
 pub const REDIS_PORT: u16 = 6379;
@@ -105,8 +105,11 @@ impl Process {
         let seeds = self.world.machine(self.number).seeds.clone();
         // As a name in DNS would, since all in its list may have left.
         let world = self.world.clone();
-        let discover: Discover =
-            Arc::new(move || Box::pin(std::future::ready(world.members().map(address).collect())));
+        let discover: Discover = Arc::new(move || {
+            Box::pin(std::future::ready(
+                world.members().take(SEEDS_MAX).map(address).collect(),
+            ))
+        });
         ClusterOptions {
             discover: (setup.spares > 0).then_some(discover),
             site: Site {

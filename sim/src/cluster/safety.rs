@@ -8,6 +8,7 @@ use larder_net::cluster::{MemberId, Table};
 
 use super::journal::Event;
 use super::violation::{Invariant, Violation};
+use super::world::machine_at;
 
 type Verdict = Result<(), Violation>;
 
@@ -121,6 +122,7 @@ impl Safety {
                 return self.see_entry(member, number("index"), entry, number("quorum"));
             }
             "wrote" => return self.see_write(member, number("partition"), number("epoch")),
+            "gave up a copy that has moved" => return self.see_drop(member, number("partition")),
             "saved entries" => self.voters[member].saved_through = number("through"),
             "installed a snapshot" => {
                 let saved = &mut self.voters[member].saved_through;
@@ -132,6 +134,19 @@ impl Safety {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Its own table may be old, so the newest is the judge.
+    fn see_drop(&self, member: usize, partition: u64) -> Verdict {
+        let (_, table) = self.tables.last_key_value().expect("a table ordered it");
+        let mut ids = table.members.keys();
+        let id = ids.rfind(|&&id| machine_at(table, id) == member);
+        let in_sync = &table.partitions[partition as usize].in_sync;
+        require(
+            id.is_none_or(|id| !in_sync.contains(id)),
+            Invariant::Durable,
+            || format!("member {member} dropped its copy of partition {partition}, which counts"),
+        )
     }
 
     fn see_founding(&mut self, member: usize, id: Option<&str>) -> Verdict {

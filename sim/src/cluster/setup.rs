@@ -17,6 +17,8 @@ pub struct Setup {
     pub members: usize,
     /// Machines that may join later, numbered after the founders.
     pub spares: usize,
+    /// The operator leaves three copies of everything, so that damage to one can be mended.
+    pub keeps_three_copies: bool,
     pub witnesses: Vec<usize>,
     /// Machines are dealt out to this many zones, if any.
     pub zones: usize,
@@ -41,6 +43,7 @@ impl Default for Setup {
         Self {
             members: 3,
             spares: 0,
+            keeps_three_copies: false,
             witnesses: Vec::new(),
             zones: 0,
             replace_after: Duration::from_secs(600),
@@ -113,6 +116,7 @@ impl Setup {
         if random.one_in(4) {
             self.witnesses = vec![1 + random.below(self.members + self.spares - 1)];
         }
+        self.keeps_three_copies = self.floor() > 1 && random.one_in(3);
         self.zones = random.pick(&[0, 0, 2, 3]);
         self.replace_after = millis(random.pick(&[1500, 3000, 600_000]));
         self

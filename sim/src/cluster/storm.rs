@@ -98,8 +98,7 @@ pub async fn rage(world: &World, workload: &Workload, duration: Duration) {
     if world.members().len() > 1 {
         possible.extend(OF_LINKS);
     }
-    // An operator may leave too few copies for that.
-    if setup.floor() > 1 && setup.spares == 0 {
+    if setup.floor() > 1 && (setup.spares == 0 || setup.keeps_three_copies) {
         possible.extend([Kind::Damage; 2]);
     }
     let count = random.pick(&[1, 2, 3, 5, 8, 20]);

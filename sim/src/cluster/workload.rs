@@ -86,7 +86,7 @@ struct Worker {
 }
 
 impl Workload {
-    /// Gives each member a client, and some a second. Only impatient ones ever hang up.
+    /// Gives each machine a client, and some a second. Only impatient ones ever hang up.
     pub fn start(world: &World, may_be_impatient: bool) -> Self {
         let mut random = world.random();
         let mut habits = vec![Habit::Register];
@@ -108,8 +108,8 @@ impl Workload {
             alarm: Notify::new(),
         }));
         let mut state = workload.0.state.lock();
-        let clients = world.setup().members.max(2) + random.below(4);
-        for member in world.members().cycle().take(clients) {
+        let clients = world.machines().len().max(2) + random.below(4);
+        for member in world.machines().cycle().take(clients) {
             let patience = random.pick(&[millis(100), millis(500), PATIENCE_MAX]);
             let worker = workload.hire(member, patience);
             state

@@ -23,7 +23,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use self::machine::Machine;
-use self::roll::{Roll, machine_at};
+use self::roll::Roll;
+pub(super) use self::roll::{SEEDS_MAX, machine_at};
 use super::client::Client;
 use super::history::History;
 use super::journal::{Event, Journal};

@@ -15,6 +15,9 @@ use crate::cluster::network::machine_of;
 use crate::cluster::time::{millis, now};
 use crate::cluster::violation::Invariant;
 
+/// How many members a newcomer is told of.
+pub const SEEDS_MAX: usize = 4;
+
 #[derive(Default)]
 pub struct Roll {
     /// The machines that should be running.
@@ -61,11 +64,11 @@ impl World {
         Some((id, seat.clone()))
     }
 
-    /// Starts a spare machine on an empty disk, and tells it of the present members.
+    /// Starts a spare machine on an empty disk, and tells it of some members.
     pub fn join(&self, spare: usize) {
         self.inflict("add the member", spare);
         self.empty_disk(spare);
-        self.machine(spare).seeds = self.members().collect();
+        self.machine(spare).seeds = self.members().take(SEEDS_MAX).collect();
         self.enrol(spare);
     }
 

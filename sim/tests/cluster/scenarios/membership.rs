@@ -109,7 +109,7 @@ fn c4_a_newcomer_that_is_wiped_after_catching_up_does_not_count() {
     });
 }
 
-/// It learns that its copies have moved away at about the time that it is given them back.
+/// It is given its copies back before its own table says so.
 #[test]
 fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
     holds_in(with_spares(5, 0), SEEDS, async |world| {
@@ -120,11 +120,19 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
             .find(|&&it| Some(it) != world.leader())
             .unwrap();
         world.set_role(member, Role::Drained).await.unwrap();
-        // Its log is applied only as fast as it is saved.
-        world.slow_disk(member, millis(150));
         let has_moved = || !world.in_sync(0).contains(&member);
         world.until("its copy has moved", has_moved).await;
+        // A run of tables in which it holds nothing, which its slow disk keeps it behind in.
+        world.slow_disk(member, millis(20));
+        let (chatty, leader) = (world.clone(), world.leader().unwrap());
+        let chatter = tokio::spawn(async move {
+            loop {
+                chatty.propose(leader, Command::Edit(Vec::new())).await;
+            }
+        });
         world.set_role(member, Role::Data).await.unwrap();
+        sleep(millis(500)).await;
+        chatter.abort();
         world.settle().await;
 
         let table = world.table().unwrap();

@@ -38,8 +38,11 @@ pub async fn admit(shared: &Arc<Shared>, seat: &Seat) -> Result<Welcome, Refusal
         shared.on_asked_to_grow.notify_one();
         return Err(Refusal::Unfounded);
     };
-    let (table, contacts) = (shared.table(), shared.contacts());
-    if table.member_with(seat.uid).is_none() {
+    let busy = || shared.waiting_for().map_or(Refusal::Busy, Refusal::Waiting);
+    if shared.table().member_with(seat.uid).is_none() {
+        // Of admissions that name one id, all but the first would commit in vain.
+        let _turn = shared.admitting.try_lock().map_err(|_| busy())?;
+        let (table, contacts) = (shared.table(), shared.contacts());
         // Its first start would push that one out.
         let mut seats = table.members.iter();
         if seats.any(|(&id, it)| it.address == seat.address && contacts.hears(id)) {
@@ -53,11 +56,9 @@ pub async fn admit(shared: &Arc<Shared>, seat: &Seat) -> Result<Welcome, Refusal
         sleep(APPLY_PAUSE).await;
     }
     let applied = shared.ledger.state().applied.clone();
-    let Some(member) = applied.table.member_with(seat.uid) else {
-        let reason = shared.waiting_for();
-        return Err(reason.map_or(Refusal::Busy, Refusal::Waiting));
-    };
-    tracing::info!(%member, address = seat.address, "admitted a member");
+    if applied.table.member_with(seat.uid).is_none() {
+        return Err(busy());
+    }
     Ok(Welcome::Admitted(founded.charter.clone(), applied))
 }
 

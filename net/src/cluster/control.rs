@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use super::contacts::HEARTBEAT_INTERVAL;
 use super::hello::{greet_member, out_of_turn};
-use super::message::{Request, Response, Welcome};
+use super::message::{Refusal, Request, Response, Welcome};
 use super::shared::Shared;
 use super::state::Mark;
 use super::{LinkReader, LinkWriter, MemberId, proposal};
@@ -43,6 +43,8 @@ pub struct Line {
     pub hint: Mutex<Option<String>>,
     /// Why it is down.
     pub trouble: Mutex<Option<String>>,
+    /// A fresh member answers in the peer's place.
+    pub is_wiped: AtomicBool,
     /// How far the peer last said that this member had come.
     pub remembered: Mutex<Option<Mark>>,
 }
@@ -67,6 +69,8 @@ pub async fn keep_dialling(shared: Arc<Shared>, peer: MemberId, line: Arc<Line>)
         if line.calls.lock().take().is_some() {
             tracing::debug!(%peer, %error, "lost a control link");
         }
+        let refusal = error.get_ref().and_then(|it| it.downcast_ref());
+        (line.is_wiped).store(matches!(refusal, Some(Refusal::Unfounded)), Relaxed);
         *line.trouble.lock() = Some(error.to_string());
         sleep(HEARTBEAT_INTERVAL).await;
     }

@@ -1,6 +1,7 @@
 //! A member's start: peers vouch for its directory, then it votes, then its start is committed.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::try_join;
@@ -80,13 +81,16 @@ pub async fn check_standing(shared: &Shared) -> Result<(), ClusterError> {
 async fn be_vouched_for(shared: &Shared) -> Result<(), ClusterError> {
     let me = shared.founded().me;
     loop {
-        let (table, contacts) = (shared.table(), shared.contacts());
+        let (contacts, table, lines) = (shared.contacts(), shared.table(), shared.lines());
         let is_tried =
             |(&peer, line): (_, &Arc<Line>)| contacts.hears(peer) || line.trouble.lock().is_some();
         // The only voter is a majority, and yet no judge of its own directory.
-        let has_peers = (table.members.iter()).any(|(&id, seat)| id != me && seat.has_entered());
+        let could_judge = |(id, seat): (_, &Seat)| {
+            seat.has_entered() && lines.get(id).is_some_and(|it| !it.is_wiped.load(Relaxed))
+        };
+        let has_peers = table.members.iter().any(could_judge);
         let is_confirmed = contacts.reach(me) > 1 || !has_peers || planted!(VouchForOneself);
-        let all_tried = shared.lines().iter().all(is_tried);
+        let all_tried = lines.iter().all(is_tried);
         check_standing(shared).await?;
         if all_tried && is_confirmed && contacts.hears_majority() {
             return Ok(());

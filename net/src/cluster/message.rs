@@ -96,7 +96,7 @@ pub enum Refusal {
     AddressInUse,
     #[error("its cluster has the most members that it can")]
     Full,
-    #[error("it could not commit the admission")]
+    #[error("it has not committed the admission yet")]
     Busy,
     #[error("it is waiting for {0}")]
     Waiting(String),

@@ -43,8 +43,9 @@ impl View<'_> {
         {
             return None;
         }
-        let eligible =
-            (partition.in_sync.iter().copied()).filter(|&it| partition.may_be_led_by(it));
+        let eligible = partition
+            .holders()
+            .filter(|&it| partition.may_be_led_by(it));
         let best = (eligible.clone())
             .filter(|&it| self.is_ready(it) && reach(it) > reach_to_beat)
             .min_by_key(|&it| (self.contacts.is_stopping(it), Reverse(reach(it))))?;

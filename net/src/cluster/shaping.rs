@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::roster::{is_majority, voters_among};
-use super::{Contacts, MemberId, Role, Site, Table};
+use super::{Contacts, MemberId, Role, Seat, Site, Table};
 
 /// How long a partition waits below its floor before its silent members are replaced. A restart of
 /// the process usually takes less.
@@ -49,12 +49,13 @@ impl Survey<'_> {
         let copies = self.table.partitions.iter().map(|it| it.copies.len()).max();
         spare.truncate(copies.unwrap_or(0).saturating_sub(holders.len()));
         holders.append(&mut spare);
-        let site = |(&id, seat): (&_, &super::Seat)| (id, seat.site.clone());
+        let site = |(&id, seat): (&_, &Seat)| (id, seat.site.clone());
         holders.into_iter().map(site).collect()
     }
 
     /// The voters are spread over zones and hosts, and otherwise change as little as they can. The
-    /// `leader` stays one unless it is leaving, or is the only one and `resigns`.
+    /// `leader` stays one unless it is leaving, or would be the only one and `resigns` or is a
+    /// witness.
     pub fn voters(&self, leader: MemberId, resigns: bool) -> BTreeSet<MemberId> {
         let (seats, current) = (&self.table.members, &self.table.roster.voters);
         let is_able = |it| current.contains(&it) || self.contacts.is_fit(it) && self.is_ready(it);
@@ -64,15 +65,23 @@ impl Survey<'_> {
         let living = candidates.iter().filter(|&&it| !self.is_dead(it)).count();
         // Three stay three, since a lone voter's disk would hold the only copy of every promise.
         let wanted = voters_among(living.max(candidates.len().min(3)));
+        let is_awaited = |it| {
+            seats[&it].role != Role::Leaving && !candidates.contains(&it) && self.is_arriving(it)
+        };
+        if wanted < current.len() && self.members().any(is_awaited) {
+            return current.clone();
+        }
+        let (is_sole, is_witness) = (wanted == 1, |it| seats[&it].role == Role::Witness);
+        let gives_way = is_sole && (resigns || is_witness(leader));
         let mut voters = BTreeSet::new();
         while voters.len() < wanted {
             let rank = |member: MemberId| {
                 let seat = &seats[&member];
                 (
-                    (member == leader) == (resigns && wanted == 1),
-                    self.is_dead(member),
+                    (member == leader) == gives_way,
+                    self.is_dead(member) || is_sole && !self.is_running(member),
                     seat.site.clashes(voters.iter().map(|it| &seats[it].site)),
-                    seat.role != Role::Witness,
+                    is_witness(member) == is_sole,
                     !current.contains(&member),
                     !self.contacts.hears(member),
                 )
@@ -113,6 +122,14 @@ impl Survey<'_> {
 
     fn is_dead(&self, member: MemberId) -> bool {
         !self.contacts.hears(member) && self.contacts.silent_for(member) >= self.replace_after
+    }
+
+    /// If it is not fit yet, it soon may be.
+    fn is_arriving(&self, member: MemberId) -> bool {
+        match self.contacts.report(member) {
+            Some(report) => !report.stopping && (report.well || !report.entered),
+            None => self.contacts.silent_for(member) < URGENT_AFTER,
+        }
     }
 
     fn is_running(&self, member: MemberId) -> bool {

@@ -39,6 +39,7 @@ pub struct Shared {
     pub entered: OnceLock<Incarnation>,
     pub on_founded: Notify,
     pub on_asked_to_grow: Notify,
+    pub admitting: tokio::sync::Mutex<()>,
     pub well: AtomicBool,
     pub stopping: CancellationToken,
     /// It wants another member to be the Raft leader.
@@ -88,6 +89,7 @@ impl Shared {
             entered: OnceLock::new(),
             on_founded: Notify::new(),
             on_asked_to_grow: Notify::new(),
+            admitting: ().into(),
             well: true.into(),
             stopping: CancellationToken::new(),
             resigns: false.into(),

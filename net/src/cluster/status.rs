@@ -159,6 +159,9 @@ pub(super) fn log_changes(old: &Table, new: &Table) {
             tracing::info!(%member, address, role = %seat.role, "a member's role changed");
         }
     }
+    for (member, seat) in new.members.range(old.next_member..) {
+        tracing::info!(%member, address = seat.address, role = %seat.role, "admitted a member");
+    }
     let settled_voters = |it: &Table| it.roster.sets().next().cloned().unwrap_or_default();
     if settled_voters(old) != settled_voters(new) {
         let voters = settled_voters(new)

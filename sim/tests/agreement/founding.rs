@@ -5,7 +5,7 @@ use larder_engine::{Options, Store, Timestamp};
 use larder_net::cluster::{Cluster, ClusterError, MemberId, Partition};
 
 use crate::world::{address, pass};
-use crate::{check, check_and_catch};
+use crate::{check, check_and_catch, timeline};
 
 #[test]
 fn founders_start_in_any_order_and_may_crash_meanwhile() {
@@ -40,20 +40,25 @@ fn members_that_start_together_share_the_partitions() {
 
 #[test]
 fn c7_six_fresh_members_in_two_groups_found_nothing_until_they_meet() {
-    check_and_catch(2, Bug::FoundWithoutAll, "founded", async |mut world| {
-        world.list(0..6);
-        for (one, other) in (0..4).flat_map(|one| [(one, 4), (one, 5)]) {
-            world.cut(one, other);
-        }
-        (0..6).for_each(|number| world.start(number));
-        pass(5000).await;
-        for number in 0..6 {
-            assert_eq!(world.cluster(number).status().cluster, None, "founded");
-        }
-        assert!(world.waiting(0).contains(&address(5)));
-        world.heal();
-        world.settle(0..6).await;
-    });
+    check_and_catch(
+        2,
+        Bug::FoundWithoutAll,
+        "term 1 changed",
+        async |mut world| {
+            world.list(0..6);
+            for (one, other) in (0..4).flat_map(|one| [(one, 4), (one, 5)]) {
+                world.cut(one, other);
+            }
+            (0..6).for_each(|number| world.start(number));
+            pass(5000).await;
+            for number in 0..6 {
+                assert_eq!(world.cluster(number).status().cluster, None, "founded");
+            }
+            assert!(world.waiting(0).contains(&address(5)));
+            world.heal();
+            world.settle(0..6).await;
+        },
+    );
 }
 
 #[test]
@@ -74,6 +79,7 @@ fn c7_historic_17_a_wiped_founder_joins_as_a_new_member() {
         world.balance(0..3).await;
         assert_eq!(world.cluster(1).status().cluster, cluster);
         assert_eq!(world.voters(0), [0, 2, 3].map(MemberId));
+        assert_eq!(timeline::count("the voters changed"), 3);
     });
 }
 

@@ -1,11 +1,13 @@
-//! The cluster's agreement alone under madsim, with no store and no clients: founding, restarts,
-//! Raft and the planner.
+//! The cluster's agreement alone under madsim, with no store and no clients: founding, joining,
+//! leaving, restarts, Raft and the planner.
 
 #![cfg(madsim)]
 
 mod damage;
 mod failover;
 mod founding;
+mod joining;
+mod leaving;
 mod links;
 mod restarts;
 mod timeline;

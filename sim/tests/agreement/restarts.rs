@@ -6,14 +6,6 @@ use larder_net::cluster::{ClusterError, Command, Edit, Loss, MemberId};
 use crate::world::{World, address, pass};
 use crate::{SEED_VARIABLE, check, check_and_catch, number_in, run_alone, timeline};
 
-async fn commit_nothing(world: &World, number: usize) {
-    world
-        .on(number, async |cluster| {
-            while !cluster.propose(Command::Edit(Vec::new())).await {}
-        })
-        .await;
-}
-
 #[test]
 fn c6_an_old_copy_of_a_directory_is_refused_for_good() {
     let bug = Bug::TrustOldDirectory;
@@ -27,7 +19,7 @@ fn c6_an_old_copy_of_a_directory_is_refused_for_good() {
             [0, 2].into_iter().for_each(|number| world.start(number));
             world.settle([0, 2]).await;
         } else {
-            commit_nothing(&world, 1).await;
+            world.commit_nothing(1).await;
             pass(300).await;
         }
         world.kill(1);
@@ -129,7 +121,7 @@ fn a_member_that_was_long_away_catches_up_from_a_snapshot() {
         world.found(3).await;
         world.kill(2);
         for _ in 0..40 {
-            commit_nothing(&world, 0).await;
+            world.commit_nothing(0).await;
         }
         world.start(2);
         world.settle(0..3).await;
@@ -186,7 +178,7 @@ async fn storm(mut world: World) {
     world.heal();
     world.settle(0..members).await;
     for number in 0..members {
-        commit_nothing(&world, number).await;
+        world.commit_nothing(number).await;
     }
     let table = world.cluster(0).table();
     let seats = |member| [&newest, &table].map(|it| it.members[&MemberId(member)].incarnation);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Mutex;
 
+use madsim::task::NodeId;
 use madsim::time::TimeHandle;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -31,6 +32,12 @@ pub fn count(message: &str) -> usize {
 /// For a story that founds one cluster after another.
 pub fn forget_claims() {
     CLAIMS.lock().unwrap().clear();
+}
+
+/// For a machine that is given another disk.
+pub fn forget_votes(node: NodeId) {
+    let prefix = format!("node {node}'s");
+    (CLAIMS.lock().unwrap()).retain(|subject, _| !subject.starts_with(&prefix));
 }
 
 impl<S: Subscriber> Layer<S> for Timeline {

@@ -171,6 +171,25 @@ impl World {
     pub fn wipe(&mut self, number: usize) {
         self.kill(number);
         self.machines[number].disk = SimDisk::new(self.random.number(), 512);
+        crate::timeline::forget_votes(self.machines[number].node.id());
+    }
+
+    /// As at a SIGTERM.
+    pub async fn stop(&mut self, number: usize) {
+        self.on(number, async |cluster| {
+            cluster.begin_stop();
+            cluster.step_down().await;
+            cluster.stop().await;
+        })
+        .await;
+        self.kill(number);
+    }
+
+    pub async fn commit_nothing(&self, number: usize) {
+        self.on(number, async |cluster| {
+            while !cluster.propose(Command::Edit(Vec::new())).await {}
+        })
+        .await;
     }
 
     pub fn pause(&self, number: usize) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use larder_engine::Position;
+use larder_engine::{Position, Store};
 
 use super::needs::Need;
 use super::{Context, Needs, Replication, Slot, WINDOW_BYTES};
@@ -42,7 +42,7 @@ impl Replication {
 impl Gate<'_> {
     /// Lets one op pass, or one group.
     #[inline]
-    pub fn admit(&mut self, ops: &[Op]) -> Result<(), Closed> {
+    pub fn admit(&mut self, ops: &[Op], store: &Store) -> Result<(), Closed> {
         let Reach::One(partition) = Reach::of(ops) else {
             return Err(Closed::Elsewhere);
         };
@@ -50,6 +50,11 @@ impl Gate<'_> {
         match Demand::of(ops) {
             Demand::Nothing => Ok(()),
             _ if planted!(UnboundedStream) => Ok(()),
+            Demand::Write(bytes) => {
+                let rewritten = ops.iter().filter_map(Op::rewritten_key);
+                let stored: u64 = rewritten.map(|key| store.record_bytes(key)).sum();
+                self.make_room(partition, Demand::Write(bytes + stored))
+            }
             demand => self.make_room(partition, demand),
         }
     }
@@ -67,6 +72,14 @@ impl Gate<'_> {
             replication.touched.push(partition);
         }
         Some(slot.epoch)
+    }
+
+    /// Whether our copy was whole when we last heard.
+    pub fn has_copy(&self, partition: u16) -> bool {
+        let Replication { table, me, .. } = &*self.replication;
+        table.partitions[usize::from(partition)]
+            .in_sync
+            .contains(me)
     }
 
     /// This member, and the epoch in which it leads a partition that has been entered.
@@ -123,7 +136,7 @@ impl Gate<'_> {
             let stream = streams.get_mut(copy.member);
             let stream = stream.expect("an attached copy has a stream");
             match demand {
-                Demand::Write(bytes) if !stream.has_room_for(self.admitted_bytes + bytes) => {
+                Demand::Write(bytes) if !stream.has_room_for(self.admitted_bytes, bytes) => {
                     stream.want(bytes, self.now);
                     return Err(match &stream.room.shortage {
                         Some((from_bytes, cause)) if bytes >= *from_bytes => {

@@ -209,7 +209,7 @@ impl Replication {
             }
             let held_at_version = self.slots[usize::from(number)].held_at_version;
             if is_ours && !row.is_held_by(self.me) && row.version >= held_at_version {
-                self.give_up_copy(number, context);
+                self.give_up_copy(number, table.version, context);
             }
         }
         for (&member, seat) in &table.members {
@@ -356,11 +356,11 @@ impl Replication {
     }
 
     /// Only a committed table can order this.
-    fn give_up_copy(&mut self, number: u16, context: &mut Context) {
+    fn give_up_copy(&mut self, number: u16, table: u64, context: &mut Context) {
         self.resign(number, context);
         for (_, part) in context.names.parts_of(number) {
             if context.store.held(part) > 0 {
-                tracing::debug!(partition = number, "gave up a copy that has moved");
+                tracing::debug!(partition = number, table, "gave up a copy that has moved");
                 let revision = Revision(0);
                 let clear =
                     |store: &mut Store| store.apply(part, Change::Clear { revision }, context.date);

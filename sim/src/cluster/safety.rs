@@ -122,7 +122,9 @@ impl Safety {
                 return self.see_entry(member, number("index"), entry, number("quorum"));
             }
             "wrote" => return self.see_write(member, number("partition"), number("epoch")),
-            "gave up a copy that has moved" => return self.see_drop(member, number("partition")),
+            "gave up a copy that has moved" => {
+                return self.see_drop(member, number("partition"), number("table"));
+            }
             "saved entries" => self.voters[member].saved_through = number("through"),
             "installed a snapshot" => {
                 let saved = &mut self.voters[member].saved_through;
@@ -136,9 +138,11 @@ impl Safety {
         Ok(())
     }
 
-    /// Its own table may be old, so the newest is the judge.
-    fn see_drop(&self, member: usize, partition: u64) -> Verdict {
-        let (_, table) = self.tables.last_key_value().expect("a table ordered it");
+    /// Its own table may be old, so any newer one is the judge.
+    fn see_drop(&self, member: usize, partition: u64, version: u64) -> Verdict {
+        let Some((_, table)) = self.tables.range(version..).next_back() else {
+            return Ok(());
+        };
         let mut ids = table.members.keys();
         let id = ids.rfind(|&&id| machine_at(table, id) == member);
         let in_sync = &table.partitions[partition as usize].in_sync;

@@ -2,8 +2,12 @@
 
 mod admin;
 mod client;
+mod discovery;
+mod membership;
 mod offline;
 mod port;
+mod recover;
+mod remote;
 mod serve;
 mod settings;
 mod start;
@@ -36,6 +40,9 @@ enum Command {
     ///
     /// Exits with 0 if the member is ready and every copy is in sync, and with 1 if not.
     Status(status::Command),
+    /// Remove, drain or undrain a member, and wait until its copies have moved
+    #[command(subcommand)]
+    Member(membership::Command),
     #[command(flatten)]
     Client(client::Command),
     /// Verify a data directory that no member is using
@@ -50,6 +57,10 @@ enum Command {
         /// An empty or new directory
         new_dir: PathBuf,
     },
+    /// Make a new cluster of the survivors, after a majority is lost for good; this can lose data
+    ///
+    /// Says what would be lost, and exits with 1, unless --accept-data-loss is given.
+    Recover(recover::Command),
 }
 
 /// Exits with 1 if the answer is no, and with 2 if there is no answer.
@@ -71,6 +82,8 @@ fn run() -> anyhow::Result<bool> {
     match Cli::from_arg_matches(&parser.clone().get_matches())?.command {
         Command::Serve(flags) => serve::serve(Settings::gather(parser, &flags)?).map(|()| true),
         Command::Status(command) => command.run(),
+        Command::Member(command) => command.run().map(|()| true),
+        Command::Recover(command) => command.run(),
         Command::Client(command) => command.run(),
         Command::Check { dir } => offline::check(&dir),
         Command::Salvage { dir, new_dir } => offline::salvage(&dir, &new_dir),

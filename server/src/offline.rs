@@ -106,7 +106,7 @@ fn report(out: &mut impl Write, inspection: &Inspection) -> io::Result<()> {
     Ok(())
 }
 
-fn explain(error: Error) -> anyhow::Error {
+pub fn explain(error: Error) -> anyhow::Error {
     match error {
         Error::Io { .. } => anyhow!("{error}; check the path, and this user's rights to it"),
         other => anyhow!("{other}"),

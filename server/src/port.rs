@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::settings::Door;
@@ -38,6 +39,13 @@ impl ClosedPort {
         port.map_err(|error| explain(door, address, &error))
     }
 
+    /// Two sockets may be bound to one port until either listens. This finds out now which has it.
+    pub fn claim(self) -> Result<Self> {
+        let listening = SockRef::from(&self.socket).listen(BACKLOG_CONNECTIONS as i32);
+        listening.map_err(|error| explain(self.door, self.address, &error))?;
+        Ok(self)
+    }
+
     pub fn open(self) -> Result<TcpListener> {
         let listener = self.socket.listen(BACKLOG_CONNECTIONS);
         listener.map_err(|error| explain(self.door, self.address, &error))
@@ -47,9 +55,7 @@ impl ClosedPort {
 fn explain(door: Door, address: SocketAddr, error: &io::Error) -> anyhow::Error {
     let flag = format!("--{}-port", door.name());
     let remedy = match (error.kind(), door) {
-        (ErrorKind::AddrInUse, Door::Peer) => format!(
-            "stop what is using it, or give {flag} and --peer-bind this member's address in --members"
-        ),
+        (ErrorKind::AddrInUse, Door::Peer) => format!("stop what is using it, or give --port-offset, or {flag} another port"),
         (ErrorKind::AddrInUse, _) => {
             format!("stop what is using it, or give {flag} another port or off")
         }

@@ -1,18 +1,22 @@
 //! `larder serve`: from settings to a running member, and to a clean stop.
 
 use std::io::{IsTerminal, Write};
-use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use larder_net::Member;
+use larder_net::cluster::{Cluster, ClusterError};
+use larder_net::{Member, MemberError};
 use larder_net::listener::listen;
 use larder_net::nifi::Nifi;
 use larder_net::redis::Redis;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -21,6 +25,10 @@ use crate::admin::{self, Progress};
 use crate::port::ClosedPort;
 use crate::settings::{Door, Settings};
 use crate::start::Start;
+
+/// Long enough for a `larder member remove` that is watching this very member to see the end.
+const LINGER_AFTER_REMOVAL: Duration = Duration::from_secs(2);
+const START_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn serve(settings: Settings) -> Result<()> {
     start_log(settings.log_level);
@@ -57,7 +65,7 @@ fn start_log(level: LevelFilter) {
 }
 
 async fn run(settings: Settings) -> Result<()> {
-    let mut stop_signal = pin!(stop_signal()?);
+    let mut signals = count_stop_signals()?;
     // Ports first, so that a mistake in them leaves no data directory behind.
     let ports = settings.addresses.iter();
     let ports = ports.map(|&(door, address)| ClosedPort::bind(door, address));
@@ -68,20 +76,16 @@ async fn run(settings: Settings) -> Result<()> {
         tokio::spawn(admin::listen(port.open()?, progress.clone()));
     }
 
-    let start = Start::new(&settings)?;
-    let member = match start.peers() {
-        None => start.alone().await?,
-        Some((cluster, address)) => {
-            addresses.push((Door::Peer, address));
-            let cluster = progress.cluster.get_or_init(|| cluster);
-            tokio::select! {
-                member = start.join(cluster.clone()) => member?,
-                () = &mut stop_signal => {
-                    cluster.stop().await;
-                    tracing::info!("stopped");
-                    return Ok(());
-                }
-            }
+    let start = Start::new(&settings, &addresses)?;
+    addresses.extend(start.peer_address().map(|address| (Door::Peer, address)));
+    let member = tokio::select! {
+        biased;
+        member = start.finish(&progress) => member?,
+        // A lone store that is opening is left to finish, so that it can be closed cleanly.
+        cluster = stopped_in_cluster(&progress, &mut signals) => {
+            cluster.stop().await;
+            tracing::info!("stopped");
+            return Ok(());
         }
     };
 
@@ -93,26 +97,56 @@ async fn run(settings: Settings) -> Result<()> {
     // Nobody may be reading, and that is no reason not to serve.
     let _ = writeln!(std::io::stdout(), "{line}");
 
-    let stop = async move {
-        stop_signal.await;
+    tokio::spawn(hurry(member.clone(), signals.clone()));
+    let stop = async {
+        signals.wait_for(|&count| count > 0).await.ok();
+        progress.is_stopping.store(true, Ordering::Relaxed);
         drop(accepting);
     };
-    member.run(stop).await?;
+    match member.run(stop).await {
+        Err(MemberError::Cluster(ClusterError::Forgotten { .. })) => {
+            tracing::warn!("this member has been removed from its cluster");
+            progress.is_removed.store(true, Ordering::Relaxed);
+            sleep(LINGER_AFTER_REMOVAL).await;
+        }
+        other => other?,
+    }
     tracing::info!("stopped");
     Ok(())
 }
 
 /// The signals are caught from now on, not from the first poll.
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+fn count_stop_signals() -> Result<watch::Receiver<usize>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+    let (count, counted) = watch::channel(0);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            tracing::info!("stopping");
+            count.send_modify(|count| *count += 1);
         }
-        tracing::info!("stopping");
-    })
+    });
+    Ok(counted)
+}
+
+async fn stopped_in_cluster(progress: &Progress, signals: &mut watch::Receiver<usize>) -> Cluster {
+    signals.wait_for(|&count| count > 0).await.ok();
+    loop {
+        match progress.cluster.get() {
+            Some(cluster) => return cluster.clone(),
+            None => sleep(START_POLL_INTERVAL).await,
+        }
+    }
+}
+
+async fn hurry(member: Member, mut signals: watch::Receiver<usize>) {
+    if signals.wait_for(|&count| count > 1).await.is_ok() {
+        member.hurry();
+    }
 }
 
 fn accept_clients(

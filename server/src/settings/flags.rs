@@ -8,7 +8,7 @@ use clap::Args;
 use larder_engine::{Durability, Eviction, MapSettings};
 use tracing::level_filters::LevelFilter;
 
-use super::members;
+use super::cluster::ClusterFlags;
 use super::values::{self, Port};
 
 #[derive(Debug, Args)]
@@ -80,34 +80,13 @@ pub struct PortFlags {
     #[arg(long, value_name = "PORT", value_parser = values::port)]
     pub redis_port: Option<Port>,
 
-    /// For /readyz and `larder status` [default: 8557]
+    /// For /readyz, `larder status` and `larder member` [default: 8557]
     #[arg(long, value_name = "PORT", value_parser = values::port)]
     pub admin_port: Option<Port>,
 
     /// Added to every default port, for several members on one host
     #[arg(long, value_name = "N", default_value = "0", value_parser = values::offset)]
     pub port_offset: u16,
-}
-
-#[derive(Debug, Args)]
-pub struct ClusterFlags {
-    /// Every member's peer address, this one's too; the same list on each. The port is 7557 unless
-    /// given [default: the cluster that the directory remembers, or else alone]
-    #[arg(long, value_name = "HOST[:PORT],...", value_parser = members::list)]
-    pub members: Vec<members::List>,
-
-    /// How many more members hold a copy of each key; fixed when the cluster is founded [default: 2]
-    #[arg(long, value_name = "0..6", value_parser = values::backups)]
-    pub backups: Option<u8>,
-
-    /// For the other members [default: 7557, plus --port-offset]
-    #[arg(long, value_name = "PORT", value_parser = values::port)]
-    pub peer_port: Option<Port>,
-
-    /// The address that the peer port listens on [default: loopback if every member is on
-    /// loopback, or else all]
-    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
-    pub peer_bind: Option<IpAddr>,
 }
 
 #[derive(Debug, Args)]

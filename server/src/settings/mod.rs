@@ -18,7 +18,7 @@ use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
 
-use self::cluster::ClusterSettings;
+use self::cluster::ClusterFlags;
 use self::file::File;
 pub use self::flags::Flags;
 use self::flags::PortFlags;
@@ -32,7 +32,8 @@ pub struct Settings {
     pub redis: RedisOptions,
     /// The ports that are on, apart from the peer port.
     pub addresses: Vec<(Door, SocketAddr)>,
-    pub cluster: ClusterSettings,
+    port_offset: u16,
+    pub cluster: ClusterFlags,
     pub threads: usize,
     pub log_level: LevelFilter,
 }
@@ -103,8 +104,10 @@ impl Settings {
             in_memory: data.is_none(),
         };
         check_map_names(&file, &redis)?;
+        flags.cluster.check()?;
         Ok(Self {
-            cluster: ClusterSettings::new(flags.cluster, flags.ports.port_offset, data.is_none())?,
+            cluster: flags.cluster,
+            port_offset: flags.ports.port_offset,
             data,
             store: Options {
                 durability: flags.durability,

@@ -103,6 +103,15 @@ pub fn size(text: &str) -> Parsed<u64> {
     bytes.ok_or("give a size above 0, such as 500MB or 2GiB".into())
 }
 
+pub fn repair_rate(text: &str) -> Parsed<u64> {
+    let rate = rate(text).or_else(|_| one_of(text, &[("unlimited", u64::MAX)]));
+    rate.map_err(|_| "give a size for each second, such as 64MiB, or unlimited".into())
+}
+
+fn rate(text: &str) -> Parsed<u64> {
+    size(text.trim().to_ascii_lowercase().trim_end_matches("/s"))
+}
+
 pub fn value_size(text: &str) -> Parsed<usize> {
     let bytes = size(text)
         .ok()
@@ -131,6 +140,14 @@ pub fn database(text: &str) -> Parsed<(usize, String)> {
     pair.ok_or(format!(
         "give a database below {DATABASES} and a map, such as 0=nifi"
     ))
+}
+
+/// Of a cluster, a zone or a host.
+pub fn name(text: &str) -> Parsed<String> {
+    let name = text.trim().to_ascii_lowercase();
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
+    let is_name = (1..=64).contains(&name.len()) && name.chars().all(is_plain);
+    (is_name.then_some(name)).ok_or("give 1 to 64 letters, digits, dots, - or _".into())
 }
 
 /// `NiFi` must not quietly name an empty map beside `nifi`.

@@ -8,9 +8,9 @@ use super::Report;
 use crate::text::escape;
 
 const RANGES_SHOWN_MAX: usize = 6;
-const HEADINGS: [&str; 6] = ["Member", "Contact", "Raft", "Leads", "In sync", "Starts"];
+const HEADINGS: [&str; 9] = ["Member", "Id", "Site", "Role", "Contact", "Raft", "Leads", "In sync", "Starts"];
 /// The columns after these hold numbers.
-const TEXT_COLUMNS: usize = 3;
+const TEXT_COLUMNS: usize = 6;
 
 pub fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut fact = |name: &str, text: &str| writeln!(out, "{name:<14}{text}");
@@ -24,12 +24,12 @@ pub fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let Some(status) = &report.cluster else {
         return fact("Cluster", "none: this member is alone");
     };
+    let name = escape(status.name.as_bytes());
     let Some(id) = &status.cluster else {
-        let founders = Vec::from_iter(status.members.iter().map(address));
-        fact("Cluster", "not founded yet")?;
-        return fact("Founders", &founders.join(", "));
+        fact("Cluster", &format!("{name}, not founded yet, or not joined"))?;
+        return (status.members.iter()).try_for_each(|it| fact("Asking", &address(it)));
     };
-    fact("Cluster", &escape(id.as_bytes()))?;
+    fact("Cluster", &format!("{name} ({})", escape(id.as_bytes())))?;
     let leader = status
         .members
         .iter()
@@ -48,6 +48,7 @@ fn partitions(status: &Status) -> Vec<String> {
     let troubles = [
         (&status.short_of_copies, "short of copies"),
         (&status.without_primary, "without a primary"),
+        (&status.moving, "moving"),
     ];
     let troubles = troubles.into_iter().filter(|(those, _)| !those.is_empty());
     let lines = Vec::from_iter(
@@ -66,11 +67,20 @@ fn print_members(out: &mut impl Write, status: &Status) -> io::Result<()> {
             true => "heard",
             false => "silent",
         };
-        let is_leader = status.leader == Some(member.id);
+        let raft = match member.votes {
+            _ if status.leader == Some(member.id) => "leader",
+            true => "voter",
+            false => "",
+        };
+        let zone = member.zone.iter().map(|zone| format!("{zone}/"));
+        let site = String::from_iter(zone) + &member.host;
         [
             address(member),
+            member.id.to_string(),
+            format!("{:.130}", escape(site.as_bytes())),
+            member.role.to_string(),
             contact.into(),
-            if is_leader { "leader" } else { "" }.into(),
+            raft.into(),
             member.primaries.to_string(),
             format!("{}/{}", member.in_sync, member.copies),
             member.incarnation.to_string(),
@@ -111,7 +121,7 @@ fn ranges(numbers: &[u16]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use larder_net::cluster::MemberId;
+    use larder_net::cluster::{MemberId, Role};
 
     use super::*;
     use crate::status::Phase;
@@ -121,6 +131,10 @@ mod tests {
         let member = |id, address: &str, primaries, in_sync| MemberStatus {
             id: MemberId(id),
             address: address.into(),
+            role: Role::Data,
+            votes: true,
+            host: format!("h{id}"),
+            zone: (id == 1).then(|| "east".into()),
             heard: in_sync > 0,
             incarnation: 1,
             primaries,
@@ -129,6 +143,8 @@ mod tests {
         };
         let status = Status {
             cluster: Some("00ff".into()),
+            name: "larder".into(),
+            moving: vec![5],
             me: Some(MemberId(0)),
             members: vec![
                 member(0, "nifi-1:7557", 136, 271),
@@ -154,15 +170,16 @@ mod tests {
         let expected = r"State         ready
 Waiting for   a\x0aState       ready
 Entries       42 on this member
-Cluster       00ff
+Cluster       larder (00ff)
 Raft leader   nifi-2:7557, in term 3
 Partitions    271 of 271 short of copies: 0-270
               9 of 271 without a primary: 2-4, 8, 11, 14, 17, 20, ...
+              1 of 271 moving: 5
 
-Member        Contact   Raft     Leads   In sync   Starts
-nifi-1:7557   self                 136   271/271        1
-nifi-2:7557   heard     leader     126   271/271        1
-\x1b[2J:1     silent                 9     0/271        1
+Member        Id   Site      Role   Contact   Raft     Leads   In sync   Starts
+nifi-1:7557   0    h0        data   self      voter      136   271/271        1
+nifi-2:7557   1    east/h1   data   heard     leader     126   271/271        1
+\x1b[2J:1     2    h2        data   silent    voter        9     0/271        1
 ";
         assert_eq!(String::from_utf8(text).unwrap(), expected);
     }

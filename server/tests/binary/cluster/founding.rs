@@ -86,33 +86,10 @@ fn founders_with_different_lists_or_backups_say_so_and_wait() {
 }
 
 #[test]
-fn a_member_of_one_cluster_refuses_the_list_of_another() {
-    let (mut trio, extra) = (Trio::start(&[]), Reserved::new());
-    trio.kill(&[2]);
-    let longer = format!("{},{}", trio.members_flag(), extra.address());
-    let message = complaint(trio.command(2).arg(longer));
-    assert_mentions(&message, &["same list or none", &trio.address(0)]);
-}
-
-#[test]
-fn a_wiped_member_is_refused_and_the_others_carry_on() {
-    let mut trio = Trio::start(&[]);
-    assert_eq!(say(&mut trio.redis()[0], "set jam plum"), "OK");
-    trio.kill(&[0]);
-    fs::remove_dir_all(trio.data(0)).unwrap();
-    trio.launch(&[0]);
-    assert_eq!(trio.member_mut(0).await_exit().code(), Some(2));
-    assert_mentions(&trio.member(0).log(), &["error:", "wiped"]);
-    assert_eq!(say(&mut trio.member(1).connect("redis"), "get jam"), "plum");
-}
-
-#[test]
 fn a_lone_members_data_is_not_taken_into_a_cluster() {
     let trio = Trio::new(&[]);
     let mut lone = Member::spawn(&mut trio.command(0));
     assert_eq!(say(&mut lone.connect("redis"), "set jam plum"), "OK");
-    let peer = net::TcpStream::connect(trio.address(0));
-    assert!(peer.is_err(), "a lone member opened its peer port");
     lone.stop(Signal::SIGTERM);
 
     let message = complaint(trio.command(0).arg(trio.members_flag()));
@@ -130,20 +107,22 @@ fn mistaken_cluster_settings_get_a_remedy_and_leave_no_directory() {
     let (data, members) = (parent.path().join("data"), three.members_flag());
     let twice = format!("{members}, {}", three.address(0));
     for (flags, remedy) in [
-        (&["--members=localhost"][..], "name them all"),
-        (&["--members="], "HOST or HOST:PORT"),
+        (&["--members="][..], "HOST or HOST:PORT"),
         (&["--members=localhost;localhost:2"], "with commas"),
         (&[&twice], "twice"),
         (&[&members, "--backups=7"], "0 to 6"),
-        (&[&members, "--in-memory"], "--durability relaxed"),
-        (&[&members, "--peer-port=off"], "its port in --members"),
+        (&[&members, "--found"], "goes with --discover"),
+        (&["--discover=dns"], "dns:NAME"),
+        (&["--cluster-name=a b"], "letters, digits"),
+        (&["--repair-rate=0"], "or unlimited"),
+        (&[&members, "--peer-port=off"], "--peer-port a port"),
         (&[&members, "--peer-port=1", "--redis-port=1"], "change one"),
     ] {
         assert_mentions(&complaint(&mut serve(&data, flags)), &[remedy]);
         assert!(!data.exists());
     }
-    let message = complaint(&mut serve(&data, &["--backups=1"]));
-    assert_mentions(&message, &["add --members"]);
+    let message = complaint(&mut serve(&data, &["--witness"]));
+    assert_mentions(&message, &["give it --members"]);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn status_follows_a_cluster_from_its_founding_to_a_members_death() {
     trio.kill(&[victim]);
     eventually("the others have taken over", || {
         let table = trio.table(witness);
-        row(&table, &trio.address(victim)) == "silent 0 0/271 1"
+        row(&table, &trio.address(victim)).ends_with("data silent voter 0 0/271 1")
             && (others(victim).iter()).any(|&it| row(&table, &trio.address(it)).contains("leader"))
     });
     assert_mentions(&trio.table(witness), &["271 of 271 short of copies"]);

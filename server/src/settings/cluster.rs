@@ -94,10 +94,8 @@ impl ClusterFlags {
 
     /// Whether a setting shows that a lone member is meant to be joined.
     pub fn expects_others(&self) -> bool {
-        self.has_leads()
-            || matches!(self.peer_port, Some(Port::Number(_)))
-            || self.peer_bind.is_some()
-            || self.advertise.is_some()
+        let has_address = self.peer_bind.is_some() || self.advertise.is_some();
+        self.has_leads() || self.peer_port.map_or(has_address, |port| port != Port::Off)
     }
 
     /// All but discovery and the clients' ports, which need sockets.

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::{Path, State};
+use axum::http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
-use axum::http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use larder_net::Member;

@@ -55,7 +55,9 @@ impl ClosedPort {
 fn explain(door: Door, address: SocketAddr, error: &io::Error) -> anyhow::Error {
     let flag = format!("--{}-port", door.name());
     let remedy = match (error.kind(), door) {
-        (ErrorKind::AddrInUse, Door::Peer) => format!("stop what is using it, or give --port-offset, or {flag} another port"),
+        (ErrorKind::AddrInUse, Door::Peer) => {
+            format!("stop what is using it, or give --port-offset, or {flag} another port")
+        }
         (ErrorKind::AddrInUse, _) => {
             format!("stop what is using it, or give {flag} another port or off")
         }

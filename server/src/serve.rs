@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use larder_net::cluster::{Cluster, ClusterError};
-use larder_net::{Member, MemberError};
 use larder_net::listener::listen;
 use larder_net::nifi::Nifi;
 use larder_net::redis::Redis;
+use larder_net::{Member, MemberError};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};

@@ -143,7 +143,9 @@ impl<'a> Start<'a> {
         let member = Member::join(cluster.clone(), self.disk, store, options).await;
         let member = member.map_err(plainly)?;
         if cluster.table().members.len() == 2 {
-            tracing::warn!("a cluster of two stops when either member does; add a third, or a --witness");
+            tracing::warn!(
+                "a cluster of two stops when either member does; add a third, or a --witness"
+            );
         }
         Ok(member)
     }

@@ -1,19 +1,25 @@
 //! Finding out where other members are, and where this one is.
 
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use super::founding::ROUND_INTERVAL;
 use super::hello::{greet, out_of_turn};
 use super::message::{Errand, Standing, Welcome};
 use super::seat::{is_address, tidy};
 use super::shared::Shared;
-use super::{ClusterError, MEMBERS_MAX};
+use super::state::State;
+use super::{ClusterError, ClusterOptions, MEMBERS_MAX};
 
 const DISCOVERY_TIME_MAX: Duration = Duration::from_secs(5);
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+const LOOK_TIME_MIN: Duration = Duration::from_secs(3);
 
 pub struct Answer {
     pub address: String,
@@ -34,6 +40,29 @@ pub async fn ask_around(shared: &Shared, others: &[String]) -> Vec<Answer> {
         found.truncate(4 * MEMBERS_MAX);
     }
     ask(shared, &[others, &found].concat()).await
+}
+
+/// Whether a few seconds of asking find a member of this cluster name that is past being fresh.
+/// Nothing is written, and those who are asked are not changed.
+pub async fn finds_members(options: ClusterOptions) -> bool {
+    let (nowhere, (arrivals, _)) = ((Ipv4Addr::UNSPECIFIED, 0).into(), mpsc::channel(1));
+    let asker = Shared::new(
+        options,
+        false,
+        nowhere,
+        PathBuf::new(),
+        State::fresh(),
+        arrivals,
+    );
+    let is_member = |it: &Answer| !matches!(it.standing, Err(_) | Ok(Standing::Fresh { .. }));
+    let deadline = asker.options.clock.steady() + LOOK_TIME_MIN;
+    while asker.options.clock.steady() < deadline {
+        if ask_around(&asker, &[]).await.iter().any(is_member) {
+            return true;
+        }
+        sleep(ROUND_INTERVAL).await;
+    }
+    false
 }
 
 /// Asks at the listed addresses and its last. A copy of a running member's directory looks new to every

@@ -49,6 +49,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 
+pub use addresses::finds_members;
 pub use charter::{BACKUPS_MAX, Charter, MEMBERS_MAX};
 pub use contacts::Contacts;
 pub use error::ClusterError;

@@ -23,6 +23,7 @@ use std::sync::{Arc, OnceLock};
 use larder_engine::{Durability, Error, Key, Map, Store, Timestamp, Usage};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use cold::off_thread;
 pub use waiting::Unknown;
@@ -101,6 +102,7 @@ struct Shared {
     /// Why the store stopped, if it failed.
     failure: OnceLock<Error>,
     stopping: AtomicBool,
+    hurried: CancellationToken,
     /// Connections and calls that have had ops carried out, and have yet to answer.
     owed_replies: AtomicUsize,
     coldness: Coldness,
@@ -130,6 +132,7 @@ impl Member {
             peers: OnceLock::new(),
             failure: OnceLock::new(),
             stopping: false.into(),
+            hurried: CancellationToken::new(),
             owed_replies: 0.into(),
             coldness: Coldness::new((options.blocks_read)()),
             options,

@@ -8,7 +8,9 @@ use super::Report;
 use crate::text::escape;
 
 const RANGES_SHOWN_MAX: usize = 6;
-const HEADINGS: [&str; 9] = ["Member", "Id", "Site", "Role", "Contact", "Raft", "Leads", "In sync", "Starts"];
+const HEADINGS: [&str; 9] = [
+    "Member", "Id", "Site", "Role", "Contact", "Raft", "Leads", "In sync", "Starts",
+];
 /// The columns after these hold numbers.
 const TEXT_COLUMNS: usize = 6;
 
@@ -26,7 +28,10 @@ pub fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     };
     let name = escape(status.name.as_bytes());
     let Some(id) = &status.cluster else {
-        fact("Cluster", &format!("{name}, not founded yet, or not joined"))?;
+        fact(
+            "Cluster",
+            &format!("{name}, not founded yet, or not joined"),
+        )?;
         return (status.members.iter()).try_for_each(|it| fact("Asking", &address(it)));
     };
     fact("Cluster", &format!("{name} ({})", escape(id.as_bytes())))?;
@@ -140,7 +145,6 @@ mod tests {
             primaries,
             copies: 271,
             in_sync,
-            ..MemberStatus::default()
         };
         let status = Status {
             cluster: Some("00ff".into()),
@@ -158,7 +162,6 @@ mod tests {
             short_of_copies: (0..271).collect(),
             without_primary: vec![2, 3, 4, 8, 11, 14, 17, 20, 23],
             waiting: Some("a\nState       ready".into()),
-            ..Status::default()
         };
         let report = Report {
             state: Phase::Ready,

@@ -48,10 +48,20 @@ impl Member {
         }
         self.start_peer_tasks();
         stop.await;
-        if timeout(HAND_OVER_MAX, self.hand_over()).await.is_err() {
-            tracing::warn!("stopping before other members have taken over; they may pause");
+        let handing_over = timeout(HAND_OVER_MAX, self.hand_over());
+        match self.0.hurried.run_until_cancelled(handing_over).await {
+            Some(Ok(())) => {}
+            Some(Err(_)) => {
+                tracing::warn!("stopping before other members have taken over; they may pause");
+            }
+            None => tracing::warn!("stopping without waiting to hand over; others may pause"),
         }
         Ok(())
+    }
+
+    /// Cuts short the hand-over with which a stop begins.
+    pub fn hurry(&self) {
+        self.0.hurried.cancel();
     }
 
     /// Serves on until no partition would miss this member.

@@ -87,7 +87,10 @@ impl Crowd {
     /// What `larder member` prints, if it succeeds.
     #[track_caller]
     pub fn order(&self, number: usize, verb: &str, target: &str) -> String {
-        let output = self.ask(number, &["member", verb, target]).output().unwrap();
+        let output = self
+            .ask(number, &["member", verb, target])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
@@ -112,7 +115,8 @@ impl Crowd {
             let share = 271 / holders.len().max(1) as u64;
             let is_empty = |name: &str| cluster[name].as_array().is_some_and(Vec::is_empty);
             rows.len() == self.running.len()
-                && (holders.iter()).all(|it| it["primaries"] == share || it["primaries"] == share + 1)
+                && (holders.iter())
+                    .all(|it| it["primaries"] == share || it["primaries"] == share + 1)
                 && ["short_of_copies", "without_primary", "moving"].map(is_empty) == [true; 3]
         };
         eventually("the cluster is balanced", || {
@@ -122,7 +126,12 @@ impl Crowd {
 
     /// Runs `change` while a client of each of `members` counts, in keys of its own. Every reply
     /// must be the next number, so an error, a lost write and a repeated one all show.
-    pub fn under_load(&mut self, tally: &mut Tally, members: &[usize], change: impl FnOnce(&mut Self)) {
+    pub fn under_load(
+        &mut self,
+        tally: &mut Tally,
+        members: &[usize],
+        change: impl FnOnce(&mut Self),
+    ) {
         struct Finish<'a>(&'a AtomicBool);
         impl Drop for Finish<'_> {
             fn drop(&mut self) {

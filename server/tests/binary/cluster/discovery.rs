@@ -19,15 +19,22 @@ struct Network {
 impl Network {
     fn new(label: &str) -> Self {
         let name = format!("larder-{label}-{}", std::process::id());
-        let network = Self { name, home: folder() };
+        let network = Self {
+            name,
+            home: folder(),
+        };
         let hub = network.namespace(HOSTS);
         ip(&format!("netns add {hub}"));
-        ip(&format!("-n {hub} link add name hub up type bridge mcast_snooping 0"));
+        ip(&format!(
+            "-n {hub} link add name hub up type bridge mcast_snooping 0"
+        ));
         let mut names = String::new();
         for host in 0..HOSTS {
             let (it, address) = (network.namespace(host), format!("192.0.2.{}", host + 1));
             ip(&format!("netns add {it}"));
-            ip(&format!("-n {hub} link add name to{host} up master hub type veth peer name eth0 netns {it}"));
+            ip(&format!(
+                "-n {hub} link add name to{host} up master hub type veth peer name eth0 netns {it}"
+            ));
             ip(&format!("-n {it} address add {address}/24 dev eth0"));
             ip(&format!("-n {it} link set lo up"));
             ip(&format!("-n {it} link set eth0 up"));
@@ -89,7 +96,11 @@ fn ip(words: &str) {
 fn three_find_each_other_and_two_neighbours_stay_apart(label: &str, method: &str) {
     let network = Network::new(label);
     let launch = |host, flags: &[&str]| {
-        Member::launch(network.larder(host, &["serve", "--discover", method]).args(flags))
+        Member::launch(
+            network
+                .larder(host, &["serve", "--discover", method])
+                .args(flags),
+        )
     };
     let early = launch(1, &[]);
     let _neighbour = launch(3, &["--cluster-name=other", "--found"]);
@@ -101,7 +112,14 @@ fn three_find_each_other_and_two_neighbours_stay_apart(label: &str, method: &str
     let _later = [launch(2, &[]), launch(4, &["--cluster-name=other"])];
     let id = network.await_cluster(&[0, 1, 2]);
     assert_ne!(network.await_cluster(&[3, 4]), id);
-    let succeeds = |host, words: &[&str]| network.larder(host, words).output().unwrap().status.success();
+    let succeeds = |host, words: &[&str]| {
+        network
+            .larder(host, words)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
     assert!(succeeds(1, &["put", "jam", "plum"]));
     assert!(succeeds(2, &["get", "jam"]) && !succeeds(3, &["get", "jam"]));
 

@@ -26,14 +26,24 @@ fn one_member_grows_to_five_shrinks_to_three_and_restarts_with_no_client_the_wis
         for (asked, leaver) in [(0, 0), (1, 3)] {
             let progress = crowd.order(asked, "remove", &crowd.address(leaver));
             assert!(progress.ends_with("is removed\n"), "{progress}");
-            assert!(crowd.running.remove(&leaver).unwrap().await_exit().success());
+            assert!(
+                crowd
+                    .running
+                    .remove(&leaver)
+                    .unwrap()
+                    .await_exit()
+                    .success()
+            );
             crowd.await_balance();
         }
     });
     for [restarted, one, other] in [[1, 2, 4], [2, 4, 1], [4, 1, 2]] {
         crowd.under_load(tally, &[one, other], |crowd| {
             let log = crowd.stop(restarted, Signal::SIGTERM).log();
-            assert!(!log.contains("before other members have taken over"), "{log}");
+            assert!(
+                !log.contains("before other members have taken over"),
+                "{log}"
+            );
             crowd.start(restarted, &[]);
             crowd.await_balance();
         });
@@ -52,7 +62,10 @@ fn a_drained_member_holds_nothing_still_serves_and_can_be_filled_again() {
 
     let refusal = |words: &[&str]| complaint(&mut crowd.ask(1, words));
     assert_mentions(&refusal(&["member", "drain", "0"]), &["only data member"]);
-    assert_mentions(&refusal(&["member", "remove", "7"]), &["no member", &crowd.address(1)]);
+    assert_mentions(
+        &refusal(&["member", "remove", "7"]),
+        &["no member", &crowd.address(1)],
+    );
 
     assert_mentions(&crowd.order(1, "undrain", "1"), &["holds its share"]);
     assert_eq!(crowd.report(1)["entries"], 500);
@@ -112,7 +125,9 @@ fn two_members_and_a_witness_survive_the_loss_of_either() {
     crowd.join(2, &["--witness"]);
     eventually("the witness votes", || crowd.row(2)["votes"] == true);
     for [lost, left] in [[0, 1], [1, 0]] {
-        crowd.under_load(tally, &[left, 2], |crowd| _ = crowd.stop(lost, Signal::SIGKILL));
+        crowd.under_load(tally, &[left, 2], |crowd| {
+            _ = crowd.stop(lost, Signal::SIGKILL)
+        });
         crowd.start(lost, &[]);
         crowd.await_balance();
     }
@@ -124,7 +139,8 @@ fn a_dead_members_copies_are_rebuilt_and_it_can_be_removed() {
     let mut crowd = Crowd::of(1);
     crowd.stop(0, Signal::SIGTERM);
     crowd.start(0, &["--replace-after=2s"]);
-    (1..4).for_each(|number| crowd.join(number, &["--replace-after=2s", "--repair-rate=unlimited"]));
+    (1..4)
+        .for_each(|number| crowd.join(number, &["--replace-after=2s", "--repair-rate=unlimited"]));
     fill(&mut crowd.running[&0].nifi(), 0..500);
     crowd.stop(1, Signal::SIGKILL);
     eventually("the three hold everything", || {
@@ -160,7 +176,9 @@ fn a_second_signal_cuts_a_hand_over_short() {
     crowd.start(1, &["--members", &crowd.address(0)]);
     eventually("copying has begun", || crowd.row(1)["copies"] == 271);
     crowd.running[&0].signal(Signal::SIGTERM);
-    eventually("it is stopping", || crowd.running[&0].log().contains("stopping"));
+    eventually("it is stopping", || {
+        crowd.running[&0].log().contains("stopping")
+    });
     let log = crowd.stop(0, Signal::SIGINT).log();
     assert_mentions(&log, &["without waiting to hand over", "stopped"]);
 }
@@ -183,8 +201,18 @@ fn the_survivor_of_three_recovers_only_when_told_and_grows_again() {
     let (before, dry_run) = (file(), recover(2).output().unwrap());
     assert_eq!((dry_run.status.code(), file() == before), (Some(1), true));
     let warning = String::from_utf8(dry_run.stdout).unwrap();
-    assert_mentions(&warning, &["CAN LOSE", &crowd.address(0), "Nothing was changed"]);
-    assert!(recover(2).arg("--accept-data-loss").output().unwrap().status.success());
+    assert_mentions(
+        &warning,
+        &["CAN LOSE", &crowd.address(0), "Nothing was changed"],
+    );
+    assert!(
+        recover(2)
+            .arg("--accept-data-loss")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
 
     crowd.start(2, &[]);
     assert_eq!(keys(&crowd, 2), 500);
@@ -194,7 +222,10 @@ fn the_survivor_of_three_recovers_only_when_told_and_grows_again() {
 
 #[test]
 fn a_lone_member_serves_without_its_default_peer_port_if_that_is_taken() {
-    let (data, taken) = (folder(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (data, taken) = (
+        folder(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let offset = (taken.local_addr().unwrap().port() - 7557).to_string();
     let mut command = serve(data.path(), &["--port-offset", &offset]);
     let member = Member::spawn(command.env_remove("LARDER_PEER_PORT"));

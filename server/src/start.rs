@@ -172,6 +172,7 @@ fn member_options(settings: &Settings) -> MemberOptions {
             getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.block_reads() as u64)
         },
         repair_bytes_per_second: settings.cluster.repair_rate,
+        stale_read_maps: settings.stale_read_maps.clone(),
         ..MemberOptions::default()
     }
 }

@@ -1,7 +1,7 @@
 //! The settings file. Its keys are the flags' names, and its values become their defaults, so
 //! that both are read by the same code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::io::Read;
 use std::path::Path;
@@ -11,7 +11,7 @@ use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
 use larder_engine::MapSettings;
 use toml::{Table, Value};
 
-use super::flags::{Flags, Limits};
+use super::flags::{Flags, MapSection};
 use super::values;
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
@@ -21,6 +21,7 @@ pub struct File {
     /// The values for each flag, by its name.
     defaults: BTreeMap<String, Vec<String>>,
     pub maps: BTreeMap<String, MapSettings>,
+    pub stale_read_maps: BTreeSet<String>,
 }
 
 impl File {
@@ -43,17 +44,16 @@ impl File {
         let text = text.context("the text is not UTF-8; save the file with that encoding")?;
         let mut table = normalised(text.parse()?, setting_name)?;
 
-        let mut maps = BTreeMap::new();
+        let (mut maps, mut stale_read_maps) = (BTreeMap::new(), BTreeSet::new());
         let tables = table
             .remove("maps")
             .map(|maps| as_table(maps, "maps"))
             .transpose()?;
-        for (name, limits) in normalised(tables.unwrap_or_default(), values::map_name)? {
-            let limits = read_limits(as_table(limits, &format!("maps.{name}"))?);
-            maps.insert(
-                name.clone(),
-                limits.with_context(|| format!("under [maps.{name}]"))?,
-            );
+        for (name, section) in normalised(tables.unwrap_or_default(), values::map_name)? {
+            let section = read_section(as_table(section, &format!("maps.{name}"))?);
+            let section = section.with_context(|| format!("under [maps.{name}]"))?;
+            stale_read_maps.extend(section.stale_reads.then(|| name.clone()));
+            maps.insert(name, (&section.limits).into());
         }
         ensure!(
             !table.contains_key("config"),
@@ -62,6 +62,7 @@ impl File {
         Ok(Self {
             defaults: checked::<Flags>(table)?,
             maps,
+            stale_read_maps,
         })
     }
 
@@ -70,10 +71,10 @@ impl File {
     }
 }
 
-fn read_limits(table: Table) -> Result<MapSettings> {
-    let defaults = checked::<Limits>(normalised(table, setting_name)?)?;
-    let matches = with_defaults(parser::<Limits>(), &defaults).try_get_matches_from([""; 0])?;
-    Ok((&Limits::from_arg_matches(&matches)?).into())
+fn read_section(table: Table) -> Result<MapSection> {
+    let defaults = checked::<MapSection>(normalised(table, setting_name)?)?;
+    let matches = with_defaults(parser::<MapSection>(), &defaults).try_get_matches_from([""; 0])?;
+    Ok(MapSection::from_arg_matches(&matches)?)
 }
 
 /// Tries each value on its flag, so that a complaint can name the file's own words.

@@ -34,6 +34,10 @@ pub struct Flags {
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = values::value_size)]
     pub max_value_bytes: usize,
 
+    /// How much of the data is read each second in the hourly search for damage; 0 for none
+    #[arg(long, value_name = "SIZE", default_value = "4MiB", value_parser = values::scrub_rate)]
+    pub scrub_rate: u64,
+
     /// Make a Redis database another name for a map, such as 0=nifi; may be repeated
     #[arg(long, value_name = "N=MAP", value_delimiter = ',', value_parser = values::database)]
     pub redis_db: Vec<(usize, String)>,
@@ -87,6 +91,16 @@ pub struct PortFlags {
     /// Added to every default port, for several members on one host
     #[arg(long, value_name = "N", default_value = "0", value_parser = values::offset)]
     pub port_offset: u16,
+}
+
+/// What the file may say of one map.
+#[derive(Debug, Args)]
+pub struct MapSection {
+    #[command(flatten)]
+    pub limits: Limits,
+
+    #[arg(long, value_parser = values::switch)]
+    pub stale_reads: bool,
 }
 
 #[derive(Debug, Args)]

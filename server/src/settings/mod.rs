@@ -29,6 +29,7 @@ pub struct Settings {
     pub data: Option<PathBuf>,
     pub store: Options,
     pub value_bytes_max: usize,
+    pub stale_read_maps: BTreeSet<String>,
     pub redis: RedisOptions,
     /// The ports that are on, apart from the peer port.
     pub addresses: Vec<(Door, SocketAddr)>,
@@ -113,9 +114,11 @@ impl Settings {
                 durability: flags.durability,
                 map_defaults: (&flags.limits).into(),
                 maps: file.maps,
+                scrub_bytes_per_second: flags.scrub_rate,
                 ..Options::default()
             },
             value_bytes_max: flags.max_value_bytes,
+            stale_read_maps: file.stale_read_maps,
             redis,
             addresses: addresses(&flags.ports)?,
             threads: flags

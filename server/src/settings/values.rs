@@ -108,6 +108,11 @@ pub fn repair_rate(text: &str) -> Parsed<u64> {
     rate.map_err(|_| "give a size for each second, such as 64MiB, or unlimited".into())
 }
 
+pub fn scrub_rate(text: &str) -> Parsed<u64> {
+    let rate = rate(text).or_else(|_| one_of(text, &[("0", 0), ("off", 0)]));
+    rate.map_err(|_| "give a size for each second, such as 4MiB, or 0 for none".into())
+}
+
 fn rate(text: &str) -> Parsed<u64> {
     size(text.trim().to_ascii_lowercase().trim_end_matches("/s"))
 }

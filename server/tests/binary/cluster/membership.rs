@@ -189,7 +189,9 @@ fn the_survivor_of_three_recovers_only_when_told_and_grows_again() {
     fill(&mut crowd.running[&0].nifi(), 0..500);
     crowd.await_balance();
     // The survivor goes first, so that nothing has moved.
-    [2, 0, 1].map(|number| crowd.stop(number, Signal::SIGKILL));
+    for number in [2, 0, 1] {
+        crowd.stop(number, Signal::SIGKILL);
+    }
     let recover = |survivor: usize| {
         let mut command = Command::new(LARDER);
         command.arg("recover").arg(crowd.data(2));
@@ -218,6 +220,21 @@ fn the_survivor_of_three_recovers_only_when_told_and_grows_again() {
     assert_eq!(keys(&crowd, 2), 500);
     crowd.join(3, &[]);
     assert_eq!(crowd.report(3)["entries"], 500);
+}
+
+#[test]
+fn a_member_that_is_cut_off_still_reads_a_map_with_stale_reads() {
+    let (mut crowd, home) = (Crowd::of(1), folder());
+    let file = home.path().join("larder.toml");
+    fs::write(&file, "scrub-rate = 0\n[maps.NiFi]\nStale_Reads = true").unwrap();
+    crowd.join(1, &["--config", file.to_str().unwrap()]);
+    let mut client = crowd.redis(1);
+    assert_eq!(say(&mut client, "set jam plum"), "OK");
+    crowd.stop(0, Signal::SIGKILL);
+    eventually("it is cut off", || crowd.report(1)["state"] == "cut-off");
+    assert_eq!(say(&mut client, "get jam"), "plum");
+    assert_eq!(say(&mut client, "select 1"), "OK");
+    assert_mentions(&say(&mut client, "get jam"), &["CLUSTERDOWN"]);
 }
 
 #[test]

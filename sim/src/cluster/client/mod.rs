@@ -5,6 +5,7 @@ mod nifi;
 mod redis;
 mod topics;
 mod whole_map;
+mod words;
 
 use std::fmt::Display;
 use std::io;
@@ -240,7 +241,8 @@ impl Client {
                 Answer::Unknown
             }
             Err(_) => {
-                let detail = format!("member {member} left a request of {started:?} unanswered");
+                let detail =
+                    format!("member {member} left unanswered a request made at {started:.4?}");
                 journal.violate(Invariant::RepliesMatch.broken(detail));
                 Answer::Unknown
             }

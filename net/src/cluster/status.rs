@@ -38,6 +38,7 @@ pub struct MemberStatus {
     pub id: MemberId,
     pub address: String,
     pub role: Role,
+    /// Not until a change of voters is complete.
     pub votes: bool,
     pub host: String,
     pub zone: Option<String>,
@@ -111,7 +112,7 @@ impl Shared {
             id,
             address: seat.address.clone(),
             role: seat.role,
-            votes: table.roster.has_voter(id),
+            votes: (table.roster.sets().next()).is_some_and(|it| it.contains(&id)),
             host: seat.site.host.clone(),
             zone: seat.site.zone.clone(),
             heard: contacts.hears(id),

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
-use larder_net::cluster::Status;
+use larder_net::cluster::{Role, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::remote::Remote;
@@ -78,10 +78,17 @@ impl Report {
         self.state == Phase::Ready
             && self.cluster.as_ref().is_none_or(|it| {
                 it.leader.is_some()
+                    && !lacks_voters(it)
                     && it.short_of_copies.is_empty()
                     && it.without_primary.is_empty()
             })
     }
+}
+
+/// A third member has its copies a moment before its vote, and until then the first is still vital.
+fn lacks_voters(status: &Status) -> bool {
+    let staying = status.members.iter().filter(|it| it.role != Role::Leaving);
+    staying.count() >= 3 && status.members.iter().filter(|it| it.votes).count() < 3
 }
 
 impl fmt::Display for Phase {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use larder_net::cluster::{MemberStatus, Status};
 
-use super::Report;
+use super::{Report, lacks_voters};
 use crate::text::escape;
 
 const RANGES_SHOWN_MAX: usize = 6;
@@ -41,6 +41,9 @@ pub fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
         .find(|it| Some(it.id) == status.leader);
     let leader = leader.map_or("none".into(), address);
     fact("Raft leader", &format!("{leader}, in term {}", status.term))?;
+    if lacks_voters(status) {
+        fact("Voters", "fewer than three so far")?;
+    }
     for (index, line) in partitions(status).iter().enumerate() {
         fact(if index == 0 { "Partitions" } else { "" }, line)?;
     }

@@ -114,7 +114,9 @@ impl Crowd {
             let holders = Vec::from_iter(rows.iter().filter(|it| it["role"] == "data"));
             let share = 271 / holders.len().max(1) as u64;
             let is_empty = |name: &str| cluster[name].as_array().is_some_and(Vec::is_empty);
+            let voters = rows.iter().filter(|it| it["votes"] == true).count();
             rows.len() == self.running.len()
+                && (voters >= 3 || rows.len() < 3)
                 && (holders.iter())
                     .all(|it| it["primaries"] == share || it["primaries"] == share + 1)
                 && ["short_of_copies", "without_primary", "moving"].map(is_empty) == [true; 3]

@@ -71,7 +71,10 @@ impl Network {
             hosts.iter().all(|&host| {
                 let members = self.cluster(host)["members"].as_array().cloned();
                 let members = members.unwrap_or_default();
-                members.len() == hosts.len() && members.iter().all(|it| it["in_sync"] == 271)
+                let status = self.larder(host, &["status"]).output().unwrap().status;
+                members.len() == hosts.len()
+                    && members.iter().all(|it| it["in_sync"] == 271)
+                    && status.success()
             })
         });
         self.cluster(hosts[0])["cluster"].clone()

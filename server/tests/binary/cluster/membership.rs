@@ -123,7 +123,6 @@ fn a_member_keeps_its_identity_at_a_new_address() {
 fn two_members_and_a_witness_survive_the_loss_of_either() {
     let (mut crowd, tally) = (Crowd::of(2), &mut Tally::new());
     crowd.join(2, &["--witness"]);
-    eventually("the witness votes", || crowd.row(2)["votes"] == true);
     for [lost, left] in [[0, 1], [1, 0]] {
         crowd.under_load(tally, &[left, 2], |crowd| {
             _ = crowd.stop(lost, Signal::SIGKILL)

@@ -35,8 +35,10 @@ fn status_follows_a_cluster_from_its_founding_to_a_members_death() {
         assert_eq!(cluster["me"], number);
         assert_eq!(cluster["members"][number]["address"], trio.address(number));
         assert_eq!(cluster["cluster"], trio.report(0)["cluster"]["cluster"]);
-        let own_row = row(&trio.table(number), &trio.address(number));
-        assert_mentions(&own_row, &["self", "271/271"]);
+        eventually("its own row is whole", || {
+            let own_row = row(&trio.table(number), &trio.address(number));
+            own_row.contains("self") && own_row.contains("271/271")
+        });
     }
 
     let victim = trio.leader();

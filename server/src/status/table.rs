@@ -4,13 +4,15 @@ use std::io::{self, Write};
 
 use larder_net::cluster::{MemberStatus, Status};
 
-use super::Report;
+use super::{Report, lacks_voters};
 use crate::text::escape;
 
 const RANGES_SHOWN_MAX: usize = 6;
-const HEADINGS: [&str; 6] = ["Member", "Contact", "Raft", "Leads", "In sync", "Starts"];
+const HEADINGS: [&str; 9] = [
+    "Member", "Id", "Site", "Role", "Contact", "Raft", "Leads", "In sync", "Starts",
+];
 /// The columns after these hold numbers.
-const TEXT_COLUMNS: usize = 3;
+const TEXT_COLUMNS: usize = 6;
 
 pub fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut fact = |name: &str, text: &str| writeln!(out, "{name:<14}{text}");
@@ -24,18 +26,24 @@ pub fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let Some(status) = &report.cluster else {
         return fact("Cluster", "none: this member is alone");
     };
+    let name = escape(status.name.as_bytes());
     let Some(id) = &status.cluster else {
-        let founders = Vec::from_iter(status.members.iter().map(address));
-        fact("Cluster", "not founded yet")?;
-        return fact("Founders", &founders.join(", "));
+        fact(
+            "Cluster",
+            &format!("{name}, not founded yet, or not joined"),
+        )?;
+        return (status.members.iter()).try_for_each(|it| fact("Asking", &address(it)));
     };
-    fact("Cluster", &escape(id.as_bytes()))?;
+    fact("Cluster", &format!("{name} ({})", escape(id.as_bytes())))?;
     let leader = status
         .members
         .iter()
         .find(|it| Some(it.id) == status.leader);
     let leader = leader.map_or("none".into(), address);
     fact("Raft leader", &format!("{leader}, in term {}", status.term))?;
+    if lacks_voters(status) {
+        fact("Voters", "fewer than three so far")?;
+    }
     for (index, line) in partitions(status).iter().enumerate() {
         fact(if index == 0 { "Partitions" } else { "" }, line)?;
     }
@@ -48,6 +56,7 @@ fn partitions(status: &Status) -> Vec<String> {
     let troubles = [
         (&status.short_of_copies, "short of copies"),
         (&status.without_primary, "without a primary"),
+        (&status.moving, "moving"),
     ];
     let troubles = troubles.into_iter().filter(|(those, _)| !those.is_empty());
     let lines = Vec::from_iter(
@@ -66,11 +75,20 @@ fn print_members(out: &mut impl Write, status: &Status) -> io::Result<()> {
             true => "heard",
             false => "silent",
         };
-        let is_leader = status.leader == Some(member.id);
+        let raft = match member.votes {
+            _ if status.leader == Some(member.id) => "leader",
+            true => "voter",
+            false => "",
+        };
+        let zone = member.zone.iter().map(|zone| format!("{zone}/"));
+        let site = String::from_iter(zone) + &member.host;
         [
             address(member),
+            member.id.to_string(),
+            format!("{:.130}", escape(site.as_bytes())),
+            member.role.to_string(),
             contact.into(),
-            if is_leader { "leader" } else { "" }.into(),
+            raft.into(),
             member.primaries.to_string(),
             format!("{}/{}", member.in_sync, member.copies),
             member.incarnation.to_string(),
@@ -111,7 +129,7 @@ fn ranges(numbers: &[u16]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use larder_net::cluster::MemberId;
+    use larder_net::cluster::{MemberId, Role};
 
     use super::*;
     use crate::status::Phase;
@@ -121,15 +139,20 @@ mod tests {
         let member = |id, address: &str, primaries, in_sync| MemberStatus {
             id: MemberId(id),
             address: address.into(),
+            role: Role::Data,
+            votes: true,
+            host: format!("h{id}"),
+            zone: (id == 1).then(|| "east".into()),
             heard: in_sync > 0,
             incarnation: 1,
             primaries,
             copies: 271,
             in_sync,
-            ..MemberStatus::default()
         };
         let status = Status {
             cluster: Some("00ff".into()),
+            name: "larder".into(),
+            moving: vec![5],
             me: Some(MemberId(0)),
             members: vec![
                 member(0, "nifi-1:7557", 136, 271),
@@ -142,7 +165,6 @@ mod tests {
             short_of_copies: (0..271).collect(),
             without_primary: vec![2, 3, 4, 8, 11, 14, 17, 20, 23],
             waiting: Some("a\nState       ready".into()),
-            ..Status::default()
         };
         let report = Report {
             state: Phase::Ready,
@@ -156,15 +178,16 @@ mod tests {
         let expected = r"State         ready
 Waiting for   a\x0aState       ready
 Entries       42 on this member
-Cluster       00ff
+Cluster       larder (00ff)
 Raft leader   nifi-2:7557, in term 3
 Partitions    271 of 271 short of copies: 0-270
               9 of 271 without a primary: 2-4, 8, 11, 14, 17, 20, ...
+              1 of 271 moving: 5
 
-Member        Contact   Raft     Leads   In sync   Starts
-nifi-1:7557   self                 136   271/271        1
-nifi-2:7557   heard     leader     126   271/271        1
-\x1b[2J:1     silent                 9     0/271        1
+Member        Id   Site      Role   Contact   Raft     Leads   In sync   Starts
+nifi-1:7557   0    h0        data   self      voter      136   271/271        1
+nifi-2:7557   1    east/h1   data   heard     leader     126   271/271        1
+\x1b[2J:1     2    h2        data   silent    voter        9     0/271        1
 ";
         assert_eq!(String::from_utf8(text).unwrap(), expected);
     }

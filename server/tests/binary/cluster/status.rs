@@ -35,8 +35,10 @@ fn status_follows_a_cluster_from_its_founding_to_a_members_death() {
         assert_eq!(cluster["me"], number);
         assert_eq!(cluster["members"][number]["address"], trio.address(number));
         assert_eq!(cluster["cluster"], trio.report(0)["cluster"]["cluster"]);
-        let own_row = row(&trio.table(number), &trio.address(number));
-        assert_mentions(&own_row, &["self", "271/271"]);
+        eventually("its own row is whole", || {
+            let own_row = row(&trio.table(number), &trio.address(number));
+            own_row.contains("self") && own_row.contains("271/271")
+        });
     }
 
     let victim = trio.leader();
@@ -44,7 +46,7 @@ fn status_follows_a_cluster_from_its_founding_to_a_members_death() {
     trio.kill(&[victim]);
     eventually("the others have taken over", || {
         let table = trio.table(witness);
-        row(&table, &trio.address(victim)) == "silent 0 0/271 1"
+        row(&table, &trio.address(victim)).ends_with("data silent voter 0 0/271 1")
             && (others(victim).iter()).any(|&it| row(&table, &trio.address(it)).contains("leader"))
     });
     assert_mentions(&trio.table(witness), &["271 of 271 short of copies"]);

@@ -43,6 +43,11 @@ impl Contacts {
         self.report(member).is_some()
     }
 
+    /// Heard, and able to take part.
+    pub fn is_well(&self, member: MemberId) -> bool {
+        self.well_for(member).is_some()
+    }
+
     /// Heard without a break for a second, well, and not stopping.
     pub fn is_fit(&self, member: MemberId) -> bool {
         self.report(member)
@@ -147,7 +152,7 @@ impl Contacts {
     }
 
     pub(super) fn is_ready(&self, table: &Table, member: MemberId) -> bool {
-        self.well_for(member).is_some() && self.is_seated(table, member)
+        self.is_well(member) && self.is_seated(table, member)
     }
 
     pub(super) fn well_for(&self, member: MemberId) -> Option<Duration> {

@@ -84,7 +84,7 @@ impl Backup {
         match self.state {
             // So that its end freezes nothing.
             _ if contacts.is_stopping(self.member) => true,
-            State::Detached => !contacts.is_fit(self.member) || unequal_for > DETACHMENT_MAX,
+            State::Detached => !contacts.is_well(self.member) || unequal_for > DETACHMENT_MAX,
             State::Comparing(_) => unequal_for > COMPARISON_MAX,
             State::Following => false,
         }

@@ -118,7 +118,12 @@ impl Member {
         let peers = self.peers();
         let (mut table, mut linked) = (peers.cluster.table(), BTreeSet::from([peers.me]));
         loop {
-            for &peer in table.members.keys().filter(|&&peer| linked.insert(peer)) {
+            let members = table.members.keys().copied();
+            let mut newcomers: Vec<_> = members.filter(|&peer| linked.insert(peer)).collect();
+            if planted!(UnseededOrder) {
+                newcomers.sort_by_key(|it| std::process::id().rotate_right(it.0.into()));
+            }
+            for peer in newcomers {
                 self.spawn(self.clone().keep_link(peer, Purpose::Stream));
                 self.spawn(self.clone().keep_link(peer, Purpose::Calls));
             }

@@ -10,6 +10,9 @@ pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 const SILENCE: Duration = Duration::from_millis(750);
 const FIT_AFTER: Duration = Duration::from_secs(1);
 const CUT_OFF_AFTER: Duration = Duration::from_millis(2500);
+/// A peer that answers no sooner than this has had trouble, or this member has.
+const GAP: Duration = Duration::from_millis(300);
+const STEADY_AFTER: Duration = Duration::from_millis(500);
 /// The member looks at the clock far more often, so a longer step means that it was paused.
 const STEP_MAX: Duration = Duration::from_millis(150);
 
@@ -33,6 +36,8 @@ struct Contact {
     heard_at: Duration,
     /// Since when it has been heard without a break, in one incarnation.
     heard_since: Duration,
+    /// Since when its answers have come without a gap.
+    steady_since: Duration,
     /// Since when it has been well, too.
     well_since: Duration,
 }
@@ -110,6 +115,9 @@ impl Contacts {
         if last.is_none() {
             contact.heard_since = now;
         }
+        if last.is_none() || now - contact.heard_at >= GAP {
+            contact.steady_since = now;
+        }
         if !last.is_some_and(|it| it.well) {
             contact.well_since = now;
         }
@@ -129,6 +137,16 @@ impl Contacts {
 
     pub(super) fn hears_majority(&self) -> bool {
         self.report(self.me).is_some_and(|it| it.hears_majority)
+    }
+
+    /// If a majority is not, another's silence may be this member's own trouble.
+    pub(super) fn hears_steadily(&self, member: MemberId) -> bool {
+        let is_steady = |it: &Contact| {
+            self.is_heard(it)
+                && self.now - it.heard_at < GAP
+                && self.now - it.steady_since >= STEADY_AFTER
+        };
+        member == self.me || self.members.get(&member).is_some_and(is_steady)
     }
 
     /// None if it is not heard.

@@ -90,6 +90,9 @@ struct Slot {
     /// A primary has said that we hold a copy at this version of the row, which our own table may
     /// not have reached.
     held_at_version: u64,
+    /// The epoch in which we stepped aside for a later copy, unless we have since been its equal.
+    /// If the partition comes straight back, that copy cannot lead, and we do not try again.
+    deferred_in: Option<Epoch>,
     /// The last epoch that we led, and how far its changes were safe when it ended.
     ended: Option<(Epoch, Position)>,
 }
@@ -165,6 +168,7 @@ impl Replication {
                 _ => now + LEASE_GIVEN,
             },
             held_at_version: 0,
+            deferred_in: None,
             ended: None,
         });
         Self {

@@ -10,7 +10,7 @@ use super::comparison::{Bench, Comparison};
 use super::lead::{Backup, State};
 use super::message::{Label, Reply, Round, Standing};
 use super::stream::{Parcel, Stream};
-use super::{Breach, Context, Replication, Slot};
+use super::{Breach, Context, Replication, Role, Slot};
 use crate::cluster::{Incarnation, MemberId};
 
 /// How many partitions one member catches up on at a time.
@@ -143,7 +143,7 @@ impl Replication {
             }
 
             let (was_open, had_proposal) = (lead.is_open, lead.proposal.is_some());
-            lead.review(&self.streams, &self.contacts, context.now);
+            lead.review(&self.streams, &self.contacts, context.store, context.now);
             if lead.is_open != was_open {
                 context.store.set_leading(lead.number, lead.is_open);
                 let (partition, epoch, open) = (lead.number, lead.row.epoch.0, lead.is_open);
@@ -190,8 +190,12 @@ impl Replication {
         context: &mut Context,
     ) -> Result<(), Breach> {
         let partition = round.partition;
-        let slot = self.slots.get_mut(usize::from(partition));
-        let Some(lead) = slot.and_then(Slot::lead_mut) else {
+        let Some(Slot {
+            role: Role::Leading(lead),
+            deferred_in,
+            ..
+        }) = self.slots.get_mut(usize::from(partition))
+        else {
             return Ok(());
         };
         let is_answered = |copy: &Backup| {
@@ -204,7 +208,11 @@ impl Replication {
         if let Reply::Differs { standing, .. } = answer {
             // Our next write must be later than any that the copy is about to lose.
             context.store.raise_revision(standing.latest);
-            if Standing::of(partition, context.store).yields_to(standing) && lead.defer_to(member) {
+            if Standing::of(partition, context.store).yields_to(standing)
+                && deferred_in.is_none_or(|epoch| epoch == lead.row.epoch)
+                && lead.defer_to(member)
+            {
+                *deferred_in = Some(lead.row.epoch);
                 lead.detach(|copy| copy.member == member, &self.streams, context.now);
                 lead.rest_until = context.now + REST_AFTER_REFUSAL;
                 self.has_news = true;
@@ -233,6 +241,13 @@ impl Replication {
             Reply::Equal { revision, .. } => {
                 context.store.raise_revision(revision);
                 copy.state = State::Following;
+                if lead
+                    .copies
+                    .iter()
+                    .all(|it| it.is_following() || !it.counts())
+                {
+                    *deferred_in = None;
+                }
             }
             Reply::Differs { maps, .. } => comparison.take_summaries(&maps, &mut bench)?,
             Reply::Listed { stamps, .. } => {

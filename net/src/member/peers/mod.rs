@@ -44,7 +44,8 @@ pub(super) struct Peers {
 
 impl Peers {
     pub fn is_cut_off(&self) -> bool {
-        self.is_cut_off.load(Ordering::Relaxed)
+        // The flag is a tick old, and must not refuse a client who was just told "ready".
+        self.is_cut_off.load(Ordering::Relaxed) && self.cluster.contacts().is_cut_off()
     }
 }
 
@@ -121,7 +122,10 @@ impl Member {
             let members = table.members.keys().copied();
             let mut newcomers: Vec<_> = members.filter(|&peer| linked.insert(peer)).collect();
             if planted!(UnseededOrder) {
-                newcomers.sort_by_key(|it| std::process::id().rotate_right(it.0.into()));
+                let salt = std::process::id().into();
+                newcomers.sort_by_key(|it| {
+                    xxhash_rust::xxh3::xxh3_64_with_seed(&it.0.to_le_bytes(), salt)
+                });
             }
             for peer in newcomers {
                 self.spawn(self.clone().keep_link(peer, Purpose::Stream));

@@ -82,3 +82,47 @@ fn a_forwarded_write_keeps_no_receipt_of_the_reads_that_follow_it() {
         assert!(live_bytes() < before + 300);
     });
 }
+
+/// The one good copy was swapped out of the set while it was away, and was then made equal to the
+/// damaged one.
+#[test]
+fn a_damaged_primary_waits_for_the_copy_that_can_mend_it() {
+    holds(async |world| {
+        let jam = begin(&world).await;
+        take_out_of_sync(&world, B).await;
+        assert_eq!(world.client(A).set(&jam, "quince").await, Answer::Done);
+        world.kill(C);
+        sleep(millis(100)).await;
+        assert!(world.flip_bit_in(A, b"quince"));
+        world.start(B);
+        sleep(millis(5000)).await;
+
+        world.start(C);
+        world.settle().await;
+        assert_eq!(world.client(B).get(&jam).await, Answer::value("quince"));
+        end(&world).await;
+    });
+}
+
+/// The Raft leader took the partition from a copy that it could not hear, and the new primary
+/// handed it back for its later writes, without end.
+#[test]
+fn a_primary_does_not_defer_for_ever_to_a_copy_that_the_raft_leader_cannot_reach() {
+    holds(async |world| {
+        begin(&world).await;
+        let leader = world.leader().unwrap();
+        let (primary, third) = ((leader + 1) % 3, (leader + 2) % 3);
+        let key = world.key_in(primary as u16, "honey");
+        let writer = connected(&world, primary).await;
+        world.cut(leader, primary);
+        sleep(millis(400)).await;
+        world.cut_one_way(primary, third);
+        meanwhile(writer, &key, set("heather"));
+        let is_replaced = || world.primary(primary as u16) != Some(primary);
+        world.until("it is replaced", is_replaced).await;
+        world.reset_link(primary, third);
+        world.mend_one_way(primary, third);
+        world.require_service(&[leader, third]).await;
+        end(&world).await;
+    });
+}

@@ -26,6 +26,8 @@ pub struct Lead {
     pub copies: Vec<Backup>,
     /// No comparison starts before this.
     pub rest_until: Duration,
+    /// Every copy had crashed while relaxed, so the last writes and their receipts may be gone.
+    pub began_in_doubt: bool,
     /// Whether it serves, leases permitting.
     pub is_open: bool,
     /// The end of our log after the partition's last change.
@@ -100,6 +102,7 @@ impl Lead {
             starts_at,
             copies: Vec::new(),
             rest_until: starts_at,
+            began_in_doubt: row.doubtful.contains(&me),
             is_open: false,
             last_write: Position::default(),
             safe: Position::default(),
@@ -271,7 +274,7 @@ impl Lead {
             in_sync.retain(|member| *member == self.me || self.row.copies.contains(member));
         }
         // Below the floor nothing is served either way, and a copy that stays can take over.
-        lagging.sort_by_key(|&member| !contacts.hears(member));
+        lagging.sort_by_key(|&it| (self.row.doubtful.contains(&it), !contacts.hears(it)));
         // Those that are too different must leave to be mended, but can do so one at a time.
         let is_being_mended = |copy: &Backup| !copy.is_in_sync && copy.is_attached();
         let leaving = usize::from(!self.copies.iter().any(is_being_mended));

@@ -17,12 +17,14 @@ mod state;
 mod waiting;
 mod watches;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use larder_engine::{Durability, Error, Key, Map, Store, Timestamp, Usage};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use cold::off_thread;
 pub use waiting::Unknown;
@@ -31,7 +33,7 @@ use self::cold::Coldness;
 use self::peers::Peers;
 use self::state::State;
 use crate::clock::{Clock, SystemClock};
-use crate::cluster::ClusterError;
+use crate::cluster::{Cluster, ClusterError};
 use crate::names::Placement;
 use crate::op::Watch;
 use crate::topic::Topics;
@@ -50,6 +52,10 @@ pub struct MemberOptions {
     /// count waits for pages that are being written.
     pub blocks_read: fn() -> u64,
     pub clock: Arc<dyn Clock>,
+    /// How fast a member fills the copies on each other member.
+    pub repair_bytes_per_second: u64,
+    /// Maps whose keys are read from this member's own copy, however far behind that may be.
+    pub stale_read_maps: BTreeSet<String>,
 }
 
 impl Default for MemberOptions {
@@ -58,6 +64,8 @@ impl Default for MemberOptions {
             value_bytes_max: 64 << 20,
             blocks_read: || 0,
             clock: Arc::new(SystemClock),
+            repair_bytes_per_second: 64 << 20,
+            stale_read_maps: BTreeSet::new(),
         }
     }
 }
@@ -89,13 +97,16 @@ struct Shared {
     state: Mutex<State>,
     options: MemberOptions,
     durability: Durability,
-    /// Absent on a lone member.
-    peers: Option<Peers>,
+    /// Absent from a member that nobody can join.
+    cluster: Option<Cluster>,
+    /// Empty while the member stands alone.
+    peers: OnceLock<Peers>,
     /// [`Store::safe`], readable without the lock.
     safe: AtomicU64,
     /// Why the store stopped, if it failed.
     failure: OnceLock<Error>,
     stopping: AtomicBool,
+    hurried: CancellationToken,
     /// Connections and calls that have had ops carried out, and have yet to answer.
     owed_replies: AtomicUsize,
     coldness: Coldness,
@@ -111,14 +122,21 @@ impl Member {
         Self::assemble(State::alone(store, PARTITIONS), None, options)
     }
 
-    fn assemble(state: State, peers: Option<Peers>, options: MemberOptions) -> Self {
+    /// A member that stands alone until another asks `cluster` to let it join.
+    pub fn open_to_others(store: Store, cluster: Cluster, options: MemberOptions) -> Self {
+        Self::assemble(State::alone(store, PARTITIONS), Some(cluster), options)
+    }
+
+    fn assemble(state: State, cluster: Option<Cluster>, options: MemberOptions) -> Self {
         Self(Arc::new(Shared {
             durability: state.store.durability(),
             safe: state.store.safe().0.into(),
             state: Mutex::new(state),
-            peers,
+            cluster,
+            peers: OnceLock::new(),
             failure: OnceLock::new(),
             stopping: false.into(),
+            hurried: CancellationToken::new(),
             owed_replies: 0.into(),
             coldness: Coldness::new((options.blocks_read)()),
             options,
@@ -135,6 +153,10 @@ impl Member {
 
     pub fn options(&self) -> &MemberOptions {
         &self.0.options
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
     }
 
     pub fn now(&self) -> Timestamp {
@@ -165,7 +187,7 @@ impl Member {
 
     /// Ends one [watch](crate::op::Action::Watch) of a key.
     pub fn release(&self, key: &Key, watch: Watch) {
-        match (watch.keeper, &self.0.peers) {
+        match (watch.keeper, self.0.peers.get()) {
             (Some((keeper, _)), Some(peers)) if keeper != peers.me => self.release_at(keeper, key),
             _ => self.0.state.lock().watches.release(key, None),
         }

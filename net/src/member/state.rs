@@ -45,21 +45,25 @@ impl State {
         }
     }
 
-    pub fn among_peers(
-        store: Store,
+    /// From here on, the table says what this member serves.
+    pub fn share(
+        &mut self,
         me: MemberId,
         table: Arc<Table>,
         contacts: Contacts,
         clock: &dyn Clock,
-    ) -> Result<Self, Error> {
-        let mut state = Self::alone(store, table.partitions.len() as u16);
-        let receipts =
-            (state.names).open(&mut state.store, receipt::MAP_NAME, Placement::Spread)?;
-        state.shared = Some(SharedWithPeers {
-            replication: Replication::new(me, table, contacts, clock.steady()),
+    ) -> Result<(), Error> {
+        self.store.become_replica()?;
+        self.store.lift_limits(receipt::MAP_NAME);
+        let receipts = (self.names).open(&mut self.store, receipt::MAP_NAME, Placement::Spread)?;
+        self.shared = Some(SharedWithPeers {
+            replication: Replication::new(me, table.clone(), contacts.clone(), clock.steady()),
             receipts: Receipts::new(receipts),
         });
-        Ok(state)
+        self.replicate(clock, |replication, context| {
+            replication.adopt(table, contacts, context);
+        });
+        Ok(())
     }
 
     /// Adds an outcome for each op that has none, until one must wait.
@@ -90,7 +94,7 @@ impl State {
             in_group: false,
         };
         let Some(shared) = &mut self.shared else {
-            let done = execution.run(store, ops);
+            let done = execution.run(store, &self.names, ops);
             outcomes.needs.log = outcomes.needs.log.max(store.take_observed());
             return done;
         };
@@ -98,8 +102,15 @@ impl State {
         let now = options.clock.steady();
         execution.gate = Some(shared.replication.gate(now));
         let done = match call {
-            Some(call) => serve(call, &mut execution, &mut shared.receipts, store, ops),
-            None => execution.run(store, ops),
+            Some(call) => serve(
+                call,
+                &mut execution,
+                &mut shared.receipts,
+                store,
+                &self.names,
+                ops,
+            ),
+            None => execution.run(store, &self.names, ops),
         };
         let gate = execution.gate.expect("it was put there");
         let observed = store.take_observed();
@@ -141,6 +152,7 @@ fn serve(
     execution: &mut Execution,
     receipts: &mut Receipts,
     store: &mut Store,
+    names: &Names,
     ops: &[Op],
 ) -> Result<(), Halt> {
     let gate = execution.gate.as_mut().expect("a call has a gate");
@@ -165,7 +177,7 @@ fn serve(
         }
     }
     let end_before = store.end();
-    let done = execution.run(store, ops);
+    let done = execution.run(store, names, ops);
     let has_messages = execution.gate.as_ref().is_some_and(|it| it.has_messages());
     if store.end() > end_before || has_messages {
         // This fails only in a store that has stopped, where the writes never become safe.

@@ -74,6 +74,14 @@ impl Gate<'_> {
         Some(slot.epoch)
     }
 
+    /// Whether our copy was whole when we last heard.
+    pub fn has_copy(&self, partition: u16) -> bool {
+        let Replication { table, me, .. } = &*self.replication;
+        table.partitions[usize::from(partition)]
+            .in_sync
+            .contains(me)
+    }
+
     /// Whether a partition that has been entered may have lost receipts.
     pub fn may_have_forgotten(&self, partition: u16) -> bool {
         let lead = self.replication.slots[usize::from(partition)].lead();

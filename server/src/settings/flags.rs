@@ -8,7 +8,7 @@ use clap::Args;
 use larder_engine::{Durability, Eviction, MapSettings};
 use tracing::level_filters::LevelFilter;
 
-use super::members;
+use super::cluster::ClusterFlags;
 use super::values::{self, Port};
 
 #[derive(Debug, Args)]
@@ -33,6 +33,10 @@ pub struct Flags {
     /// The longest value that a client may store
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = values::value_size)]
     pub max_value_bytes: usize,
+
+    /// How much of the data is read each second in the hourly search for damage; 0 for none
+    #[arg(long, value_name = "SIZE", default_value = "4MiB", value_parser = values::scrub_rate)]
+    pub scrub_rate: u64,
 
     /// Make a Redis database another name for a map, such as 0=nifi; may be repeated
     #[arg(long, value_name = "N=MAP", value_delimiter = ',', value_parser = values::database)]
@@ -80,7 +84,7 @@ pub struct PortFlags {
     #[arg(long, value_name = "PORT", value_parser = values::port)]
     pub redis_port: Option<Port>,
 
-    /// For /readyz and `larder status` [default: 8557]
+    /// For /readyz, `larder status` and `larder member` [default: 8557]
     #[arg(long, value_name = "PORT", value_parser = values::port)]
     pub admin_port: Option<Port>,
 
@@ -89,25 +93,14 @@ pub struct PortFlags {
     pub port_offset: u16,
 }
 
+/// What the file may say of one map.
 #[derive(Debug, Args)]
-pub struct ClusterFlags {
-    /// Every member's peer address, this one's too; the same list on each. The port is 7557 unless
-    /// given [default: the cluster that the directory remembers, or else alone]
-    #[arg(long, value_name = "HOST[:PORT],...", value_parser = members::list)]
-    pub members: Vec<members::List>,
+pub struct MapSection {
+    #[command(flatten)]
+    pub limits: Limits,
 
-    /// How many more members hold a copy of each key; fixed when the cluster is founded [default: 2]
-    #[arg(long, value_name = "0..6", value_parser = values::backups)]
-    pub backups: Option<u8>,
-
-    /// For the other members [default: 7557, plus --port-offset]
-    #[arg(long, value_name = "PORT", value_parser = values::port)]
-    pub peer_port: Option<Port>,
-
-    /// The address that the peer port listens on [default: loopback if every member is on
-    /// loopback, or else all]
-    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
-    pub peer_bind: Option<IpAddr>,
+    #[arg(long, value_parser = values::switch)]
+    pub stale_reads: bool,
 }
 
 #[derive(Debug, Args)]

@@ -18,7 +18,7 @@ use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
 
-use self::cluster::ClusterSettings;
+use self::cluster::ClusterFlags;
 use self::file::File;
 pub use self::flags::Flags;
 use self::flags::PortFlags;
@@ -29,10 +29,12 @@ pub struct Settings {
     pub data: Option<PathBuf>,
     pub store: Options,
     pub value_bytes_max: usize,
+    pub stale_read_maps: BTreeSet<String>,
     pub redis: RedisOptions,
     /// The ports that are on, apart from the peer port.
     pub addresses: Vec<(Door, SocketAddr)>,
-    pub cluster: ClusterSettings,
+    port_offset: u16,
+    pub cluster: ClusterFlags,
     pub threads: usize,
     pub log_level: LevelFilter,
 }
@@ -103,16 +105,20 @@ impl Settings {
             in_memory: data.is_none(),
         };
         check_map_names(&file, &redis)?;
+        flags.cluster.check()?;
         Ok(Self {
-            cluster: ClusterSettings::new(flags.cluster, flags.ports.port_offset, data.is_none())?,
+            cluster: flags.cluster,
+            port_offset: flags.ports.port_offset,
             data,
             store: Options {
                 durability: flags.durability,
                 map_defaults: (&flags.limits).into(),
                 maps: file.maps,
+                scrub_bytes_per_second: flags.scrub_rate,
                 ..Options::default()
             },
             value_bytes_max: flags.max_value_bytes,
+            stale_read_maps: file.stale_read_maps,
             redis,
             addresses: addresses(&flags.ports)?,
             threads: flags

@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use larder_net::cluster::Table;
+use larder_net::cluster::{MemberId, Table};
 
 use super::journal::Event;
 use super::violation::{Invariant, Violation};
+use super::world::machine_at;
 
 type Verdict = Result<(), Violation>;
 
@@ -58,6 +59,12 @@ impl Safety {
         self.voters[member].saved_through = u64::MAX;
     }
 
+    /// It comes back as a new member, which has promised nothing.
+    pub fn see_wipe(&mut self, member: usize) {
+        self.voters[member].vote = None;
+        self.emptied.remove(&member);
+    }
+
     pub fn see_table(&mut self, member: usize, table: &Arc<Table>) -> Verdict {
         for (number, partition) in (0..).zip(&table.partitions) {
             let is_in_sync = |primary| partition.in_sync.contains(&primary);
@@ -84,10 +91,9 @@ impl Safety {
     }
 
     /// It is about to serve, and has had no time to catch up.
-    pub fn see_ready(&mut self, member: usize, table: &Table) -> Verdict {
+    pub fn see_ready(&mut self, member: usize, id: MemberId, table: &Table) -> Verdict {
         let mut in_sync = table.partitions.iter().flat_map(|it| &it.in_sync);
-        let is_trusted =
-            self.emptied.remove(&member) && in_sync.any(|it| usize::from(it.0) == member);
+        let is_trusted = self.emptied.remove(&member) && in_sync.any(|&it| it == id);
         require(!is_trusted, Invariant::Durable, || {
             format!("member {member} is in sync with an empty store")
         })
@@ -112,9 +118,13 @@ impl Safety {
             "founded a cluster" => return self.see_founding(member, event.field("cluster")),
             "became Raft leader" => return self.see_leader(member, number("term")),
             "applied an entry" => {
-                return self.see_entry(member, number("index"), (number("term"), number("hash")));
+                let entry = (number("term"), number("hash"));
+                return self.see_entry(member, number("index"), entry, number("quorum"));
             }
             "wrote" => return self.see_write(member, number("partition"), number("epoch")),
+            "gave up a copy that has moved" => {
+                return self.see_drop(member, number("partition"), number("table"));
+            }
             "saved entries" => self.voters[member].saved_through = number("through"),
             "installed a snapshot" => {
                 let saved = &mut self.voters[member].saved_through;
@@ -126,6 +136,21 @@ impl Safety {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Its own table may be old, so any newer one is the judge.
+    fn see_drop(&self, member: usize, partition: u64, version: u64) -> Verdict {
+        let Some((_, table)) = self.tables.range(version..).next_back() else {
+            return Ok(());
+        };
+        let mut ids = table.members.keys();
+        let id = ids.rfind(|&&id| machine_at(table, id) == member);
+        let in_sync = &table.partitions[partition as usize].in_sync;
+        require(
+            id.is_none_or(|id| !in_sync.contains(id)),
+            Invariant::Durable,
+            || format!("member {member} dropped its copy of partition {partition}, which counts"),
+        )
     }
 
     fn see_founding(&mut self, member: usize, id: Option<&str>) -> Verdict {
@@ -152,18 +177,16 @@ impl Safety {
         })
     }
 
-    fn see_entry(&mut self, member: usize, index: u64, entry: (u64, u64)) -> Verdict {
+    fn see_entry(&mut self, member: usize, index: u64, entry: (u64, u64), quorum: u64) -> Verdict {
         if let Some(first) = self.entries.insert(index, entry) {
             return require(first == entry, Invariant::Raft, || {
                 format!("member {member} applied {entry:?} at {index}, and another {first:?}")
             });
         }
         let holders = self.voters.iter().filter(|it| it.saved_through >= index);
-        require(
-            holders.count() > self.voters.len() / 2,
-            Invariant::Raft,
-            || format!("member {member} applied entry {index} before a majority had saved it"),
-        )
+        require(holders.count() as u64 >= quorum, Invariant::Raft, || {
+            format!("member {member} applied entry {index} before a majority had saved it")
+        })
     }
 
     /// A deposed primary may write until it learns better, though never be acknowledged. One that

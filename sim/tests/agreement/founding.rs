@@ -2,10 +2,10 @@
 
 use larder_engine::planted::Bug;
 use larder_engine::{Options, Store, Timestamp};
-use larder_net::cluster::{Cluster, ClusterError};
+use larder_net::cluster::{Cluster, ClusterError, MemberId, Partition};
 
 use crate::world::{address, pass};
-use crate::{check, check_and_catch};
+use crate::{check, check_and_catch, timeline};
 
 #[test]
 fn founders_start_in_any_order_and_may_crash_meanwhile() {
@@ -23,7 +23,7 @@ fn founders_start_in_any_order_and_may_crash_meanwhile() {
         let charter = world.cluster(0).charter().await.unwrap();
         for number in 0..members {
             assert_eq!(world.cluster(number).charter().await.unwrap(), charter);
-            assert_eq!(charter.address(world.cluster(number).me()), address(number));
+            assert_eq!(world.seat(number).address, address(number));
         }
     });
 }
@@ -40,33 +40,46 @@ fn members_that_start_together_share_the_partitions() {
 
 #[test]
 fn c7_six_fresh_members_in_two_groups_found_nothing_until_they_meet() {
-    check_and_catch(2, Bug::FoundWithoutAll, "founded", async |mut world| {
-        world.list(0..6);
-        for (one, other) in (0..4).flat_map(|one| [(one, 4), (one, 5)]) {
-            world.cut(one, other);
-        }
-        (0..6).for_each(|number| world.start(number));
-        pass(5000).await;
-        for number in 0..6 {
-            assert_eq!(world.cluster(number).status().cluster, None, "founded");
-        }
-        assert!(world.waiting(0).contains(&address(5)));
-        world.heal();
-        world.settle(0..6).await;
-    });
+    check_and_catch(
+        2,
+        Bug::FoundWithoutAll,
+        "term 1 changed",
+        async |mut world| {
+            world.list(0..6);
+            for (one, other) in (0..4).flat_map(|one| [(one, 4), (one, 5)]) {
+                world.cut(one, other);
+            }
+            (0..6).for_each(|number| world.start(number));
+            pass(5000).await;
+            for number in 0..6 {
+                assert_eq!(world.cluster(number).status().cluster, None, "founded");
+            }
+            assert!(world.waiting(0).contains(&address(5)));
+            world.heal();
+            world.settle(0..6).await;
+        },
+    );
 }
 
 #[test]
-fn c7_a_wiped_founder_is_a_stranger() {
-    check(3, async |mut world| {
+fn c7_historic_17_a_wiped_founder_joins_as_a_new_member() {
+    check(5, async |mut world| {
         world.found(3).await;
+        let (cluster, old) = (world.cluster(0).status().cluster, world.id(1));
         world.wipe(1);
-        for _ in 0..2 {
-            world.start(1);
-            let error = world.until_failed(1).await;
-            assert!(matches!(error, ClusterError::Stranger { .. }), "{error}");
-        }
-        world.settle([0, 2]).await;
+        world.start(1);
+        let is_replaced = || {
+            let table = world.cluster(0).table();
+            let is_whole = |it: &Partition| it.copies.len() == 3 && it.floor == 2;
+            assert!(table.partitions.iter().all(is_whole), "fewer copies");
+            !table.members.contains_key(&old)
+        };
+        world.copy_data();
+        world.until("it is replaced", is_replaced).await;
+        world.balance(0..3).await;
+        assert_eq!(world.cluster(1).status().cluster, cluster);
+        assert_eq!(world.voters(0), [0, 2, 3].map(MemberId));
+        assert_eq!(timeline::count("the voters changed"), 3);
     });
 }
 
@@ -82,8 +95,10 @@ fn c7_a_wiped_majority_founds_nothing_while_the_survivor_is_away() {
         pass(5000).await;
         assert_eq!(world.cluster(0).status().cluster, None);
         world.start(2);
-        let error = world.until_failed(0).await;
-        assert!(matches!(error, ClusterError::Stranger { .. }), "{error}");
+        pass(5000).await;
+        assert_eq!(world.cluster(0).status().cluster, None);
+        assert!(world.waiting(0).contains("admission by 10.0.0.3"));
+        assert!(world.waiting(0).contains("a majority"));
     });
 }
 
@@ -129,13 +144,12 @@ fn another_clusters_directory_takes_no_part() {
 }
 
 #[test]
-fn a_restart_takes_the_same_members_or_none() {
+fn a_restart_takes_any_members_or_none() {
     check(1, async |mut world| {
         world.found(3).await;
         world.machines[0].options.members.push(address(3));
         world.start(0);
-        let error = world.until_failed(0).await;
-        assert!(matches!(error, ClusterError::OtherMembers { .. }));
+        world.settle(0..3).await;
         world.machines[0].options.members.clear();
         world.start(0);
         world.settle(0..3).await;

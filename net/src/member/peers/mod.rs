@@ -4,9 +4,11 @@
 mod answering;
 mod calling;
 mod joining;
+mod life;
 mod routing;
 mod streams;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -59,7 +61,7 @@ impl Member {
 
     /// What has been sent to other members, or is about to be, and has no answer yet.
     pub fn queued_bytes(&self) -> u64 {
-        self.0.peers.as_ref().map_or(0, |peers| {
+        self.0.peers.get().map_or(0, |peers| {
             let streamed = self.with_replication(|replication| replication.queued_bytes());
             let calls = peers.calls.lock();
             let called = calls.outlets.values().map(|outlet| outlet.waiting_bytes);
@@ -74,24 +76,11 @@ impl Member {
         shared.map_or(0, |shared| shared.replication.repaired_entries())
     }
 
-    pub(super) fn start_peer_tasks(&self) {
-        let peers = self.peers();
+    fn start_peer_tasks(&self) {
         self.spawn(self.clone().follow_tables());
         self.spawn(self.clone().propose_edits());
         self.spawn(self.clone().watch_disk());
         self.spawn(self.clone().accept_links());
-        let mut members: Vec<_> = peers.cluster.table().members.keys().copied().collect();
-        if planted!(UnseededOrder) {
-            let salt = std::process::id().into();
-            members
-                .sort_by_key(|it| xxhash_rust::xxh3::xxh3_64_with_seed(&it.0.to_le_bytes(), salt));
-        }
-        for peer in members {
-            if peer != peers.me {
-                self.spawn(self.clone().keep_link(peer, Purpose::Stream));
-                self.spawn(self.clone().keep_link(peer, Purpose::Calls));
-            }
-        }
     }
 
     pub(super) fn tick_peers(&self) {
@@ -106,7 +95,7 @@ impl Member {
 
     #[inline]
     pub(super) fn peers(&self) -> &Peers {
-        self.0.peers.as_ref().expect("the member is in a cluster")
+        self.0.peers.get().expect("the member is in a cluster")
     }
 
     /// For questions, and for changes that the store has no part in.
@@ -128,8 +117,20 @@ impl Member {
 
     async fn follow_tables(self) {
         let peers = self.peers();
-        let mut table = peers.cluster.table();
+        let (mut table, mut linked) = (peers.cluster.table(), BTreeSet::from([peers.me]));
         loop {
+            let members = table.members.keys().copied();
+            let mut newcomers: Vec<_> = members.filter(|&peer| linked.insert(peer)).collect();
+            if planted!(UnseededOrder) {
+                let salt = std::process::id().into();
+                newcomers.sort_by_key(|it| {
+                    xxhash_rust::xxh3::xxh3_64_with_seed(&it.0.to_le_bytes(), salt)
+                });
+            }
+            for peer in newcomers {
+                self.spawn(self.clone().keep_link(peer, Purpose::Stream));
+                self.spawn(self.clone().keep_link(peer, Purpose::Calls));
+            }
             let (version, contacts) = (table.version, peers.cluster.contacts());
             self.replicate(|replication, context| replication.adopt(table, contacts, context));
             peers.rerouted.notify_waiters();
@@ -185,9 +186,18 @@ impl Member {
         }
     }
 
+    /// A member that lost its power and was then removed never closes or replaces its links.
+    async fn until_forgotten(&self, peer: MemberId) {
+        let cluster = &self.peers().cluster;
+        let mut table = cluster.table();
+        while !table.has_forgotten(peer) {
+            table = cluster.table_after(table.version).await;
+        }
+    }
+
     async fn keep_link(self, peer: MemberId, purpose: Purpose) {
         let cluster = &self.peers().cluster;
-        loop {
+        while cluster.table().members.contains_key(&peer) {
             let mut pause = REDIAL_INTERVAL;
             if cluster.contacts().hears(peer)
                 && let Ok(link) = cluster.dial(peer, purpose).await

@@ -47,11 +47,35 @@ need_java() {
 
 lint_scripts() {
     need shellcheck shellcheck
-    (cd "$compat" && shellcheck common.sh ./*/run)
+    (cd "$compat" && shellcheck common.sh ./*/run hazelcast/real-member)
 }
 
-# Usage: maven_test MODULES. Checkstyle runs first, and a module without tests fails.
+# Usage: maven_test MODULES [FLAG...]. Checkstyle runs first, and a module without tests fails.
 maven_test() {
     need mvn maven
-    (cd "$compat" && mvn --fail-at-end --projects "$1" --also-make test)
+    (cd "$compat" && mvn --fail-at-end --projects "$1" --also-make test "${@:2}")
 }
+
+# Usage: python_test FOLDER [SCRIPT...]. Lints the scripts too. pytest fails if it finds no test.
+python_test() (
+    cd "$compat/$1" || exit
+    [[ -x $work/venv/bin/pip ]] || python3 -m venv "$work/venv"
+    "$work/venv/bin/pip" install --quiet --disable-pip-version-check -r requirements.txt
+    "$work/venv/bin/ruff" check --no-cache . "${@:2}"
+    "$work/venv/bin/ruff" format --no-cache --check . "${@:2}"
+    "$work/venv/bin/pytest"
+)
+
+# Usage: node_test FOLDER
+node_test() (
+    need npm nodejs
+    cd "$compat/$1" || exit
+    npm ci --no-audit --no-fund
+    npm run lint
+    mkdir -p "$work"
+    npm test | tee "$work/node.log"
+    # Node counts a file without tests as one test that passed.
+    files=(./*.test.js)
+    awk -v files=${#files[@]} '$2 == "pass" && $3 > files { ran = 1 } END { exit !ran }' \
+        "$work/node.log" || fail "No Node.js test ran."
+)

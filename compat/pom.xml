@@ -8,6 +8,8 @@
 
   <modules>
     <module>harness</module>
+    <module>hazelcast/java</module>
+    <module>hazelcast/spring</module>
     <module>nifi</module>
     <module>redis/java</module>
   </modules>

@@ -16,7 +16,7 @@ const binary = env.LARDER_BIN ?? join(import.meta.dirname, "../../../target/rele
  */
 export async function startLarder(test) {
   const home = await mkdtemp(join(tmpdir(), "larder-compat-"));
-  const others = ["--nifi-port", "off", "--nifi-set-port", "off", "--admin-port", "off"];
+  const others = ["nifi", "nifi-set", "hazelcast", "admin"].map((door) => `--${door}-port=off`);
   const flags = ["serve", "--data", join(home, "data"), "--redis-port", "0", ...others];
   const server = spawn(binary, flags, { stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(server, "exit");

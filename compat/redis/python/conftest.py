@@ -21,7 +21,7 @@ class Larder:
     def start(self):
         """A later start keeps the directory and the port, so that clients can carry on."""
         command = [BINARY, "serve", "--data", self.data, "--redis-port", str(self.port)]
-        command += ["--nifi-port", "off", "--nifi-set-port", "off", "--admin-port", "off"]
+        command += [f"--{door}-port=off" for door in ("nifi", "nifi-set", "hazelcast", "admin")]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         line = self.process.stdout.readline()
         ready = re.match(r"larder is ready:.* redis=\S+:(\d+)", line)

@@ -26,9 +26,18 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
     /** Bound but not listening, which keeps a port for its member and refuses connections. */
     private final List<Socket> peerPorts = new ArrayList<>();
     private final List<Larder> members = new ArrayList<>();
+    private final List<String> flags;
+
+    public Cluster(String... flags) {
+        this.flags = List.of(flags);
+    }
 
     public Larder member(int number) {
         return members.get(number);
+    }
+
+    public List<Larder> members() {
+        return List.copyOf(members);
     }
 
     /** Waits until every copy is in sync, and returns the number of the Raft leader. */
@@ -46,8 +55,38 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
         }
     }
 
+    /** Starts every member: afresh the first time, and later with its directory and ports. */
+    public void start() throws Exception {
+        if (members.isEmpty()) {
+            chooseMembers();
+        }
+        for (Larder member : members) {
+            member.launch();
+        }
+        for (Larder member : members) {
+            member.awaitReady();
+        }
+    }
+
+    /** Ends the members and deletes their files. Fails if one had ended by itself. */
+    public void discard(boolean showLogs) throws IOException {
+        for (Socket socket : peerPorts) {
+            socket.close();
+        }
+        assertAll(members.stream().map(member -> () -> member.discard(showLogs)));
+    }
+
     @Override
     public void beforeEach(ExtensionContext context) throws Exception {
+        start();
+    }
+
+    @Override
+    public void afterEach(ExtensionContext context) throws IOException {
+        discard(context.getExecutionException().isPresent());
+    }
+
+    private void chooseMembers() throws IOException {
         while (peerPorts.size() < SIZE) {
             Socket socket = new Socket();
             peerPorts.add(socket);
@@ -57,21 +96,10 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
         peerPorts.sort(Comparator.comparing(Cluster::address));
         String all = peerPorts.stream().map(Cluster::address).collect(Collectors.joining(","));
         for (Socket socket : peerPorts) {
-            Larder member = new Larder("--members=" + all, "--peer-port=" + socket.getLocalPort());
-            members.add(member);
-            member.launch();
+            List<String> own = new ArrayList<>(flags);
+            own.addAll(List.of("--members=" + all, "--peer-port=" + socket.getLocalPort()));
+            members.add(new Larder(own.toArray(String[]::new)));
         }
-        for (Larder member : members) {
-            member.awaitReady();
-        }
-    }
-
-    @Override
-    public void afterEach(ExtensionContext context) throws IOException {
-        for (Socket socket : peerPorts) {
-            socket.close();
-        }
-        assertAll(members.stream().map(member -> () -> member.afterEach(context)));
     }
 
     private static String address(Socket socket) {

@@ -24,7 +24,8 @@ import org.junit.jupiter.api.extension.ExtensionContext;
 public final class Larder implements BeforeEachCallback, AfterEachCallback {
     public static final String HOST = "127.0.0.1";
 
-    private static final List<String> LISTENERS = List.of("nifi", "nifi-set", "redis", "admin");
+    private static final List<String> LISTENERS =
+            List.of("nifi", "nifi-set", "hazelcast", "redis", "admin");
     private static final Pattern ADDRESS = Pattern.compile("([a-z-]+)=\\S+:(\\d+)");
     private static final long PATIENCE_SECONDS = 30;
 
@@ -32,6 +33,7 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
     private final List<String> flags;
     private Path home;
     private Process process;
+    private boolean killed;
 
     public Larder(String... flags) {
         this.flags = List.of(flags);
@@ -44,6 +46,7 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
 
     /** Sends SIGKILL. */
     public void kill() throws InterruptedException {
+        killed |= process.isAlive();
         process.destroyForcibly().waitFor();
     }
 
@@ -78,6 +81,7 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
             command.add("--" + listener + "-port");
             command.add(ports.getOrDefault(listener, 0).toString());
         }
+        killed = false;
         process = new ProcessBuilder(command)
                 .redirectError(ProcessBuilder.Redirect.appendTo(log().toFile()))
                 .start();
@@ -100,11 +104,16 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
 
     @Override
     public void afterEach(ExtensionContext context) throws IOException, InterruptedException {
-        boolean survived = process != null && process.isAlive();
+        discard(context.getExecutionException().isPresent());
+    }
+
+    /** Ends the server and deletes its files. Fails if it had ended by itself. */
+    public void discard(boolean showLog) throws IOException, InterruptedException {
+        boolean survived = killed || process != null && process.isAlive();
         if (survived) {
             kill();
         }
-        if (!survived || context.getExecutionException().isPresent()) {
+        if (!survived || showLog) {
             System.err.println("The server's log:\n" + Files.readString(log()));
         }
         try (Stream<Path> paths = Files.walk(home)) {
@@ -112,7 +121,7 @@ public final class Larder implements BeforeEachCallback, AfterEachCallback {
                 Files.delete(path);
             }
         }
-        assertTrue(survived, "the server was not running at the end of the test");
+        assertTrue(survived, "the server ended without being killed");
     }
 
     private Path log() {

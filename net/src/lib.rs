@@ -23,6 +23,7 @@ pub mod member;
 mod names;
 pub mod nifi;
 pub mod op;
+mod pattern;
 pub mod redis;
 mod replication;
 pub mod topic;

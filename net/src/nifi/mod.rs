@@ -4,7 +4,6 @@
 //! fails the client's call at once, and its next call connects again.
 
 pub mod decode;
-mod pattern;
 mod whole_map;
 
 use std::convert::Infallible;

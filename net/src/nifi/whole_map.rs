@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use bytes::BufMut;
 use larder_engine::{Cursor, Map};
 
-use super::pattern::Pattern;
 use crate::connection::{BATCH_REQUESTS_MAX, Connection, Hangup, Stream};
 use crate::member::off_thread;
 use crate::op::{Action, Op};
+use crate::pattern::Pattern;
 
 /// Leaves time for the removals before NiFi stops waiting, after 30 s.
 const MATCHING_DEADLINE: Duration = Duration::from_secs(15);
@@ -70,7 +70,7 @@ async fn matching_keys<S: Stream>(
 ) -> Result<Vec<Vec<u8>>, Hangup> {
     let pattern = pattern.to_vec();
     let pattern = Arc::new(
-        off_thread(move || Pattern::new(&pattern))
+        off_thread(move || Pattern::decode(&pattern))
             .await
             .map_err(Hangup::Malformed)?,
     );

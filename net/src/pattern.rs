@@ -1,4 +1,4 @@
-//! Java's regular expressions, which must match a whole key.
+//! Java's regular expressions, which must match a whole key or attribute.
 //!
 //! The syntax is nearly the library's. What would mean something else is rewritten here, because
 //! a pattern that matches too much deletes too much.
@@ -15,14 +15,18 @@ pub struct Pattern(Regex);
 
 impl Pattern {
     /// `encoded` is in Java's modified UTF-8.
-    pub fn new(encoded: &[u8]) -> Result<Self, String> {
+    pub fn decode(encoded: &[u8]) -> Result<Self, String> {
         let java = simd_cesu8::mutf8::decode(encoded).map_err(|_| "its pattern is not text")?;
-        if encoded.len() > PATTERN_BYTES_MAX {
+        Self::new(&java)
+    }
+
+    pub fn new(java: &str) -> Result<Self, String> {
+        if java.len() > PATTERN_BYTES_MAX {
             return Err(format!(
                 "its pattern is over {PATTERN_BYTES_MAX} bytes; shorten it"
             ));
         }
-        let translated = translate(&java).ok_or_else(|| {
+        let translated = translate(java).ok_or_else(|| {
             format!(
                 "its pattern {java:?} has an escape or a group that is not supported; rewrite it"
             )
@@ -169,7 +173,7 @@ mod tests {
             (r"[a\-c]", "-", "b"),
             ("[a~~b]", "~", "c"),
         ] {
-            let pattern = Pattern::new(java.as_bytes()).unwrap();
+            let pattern = Pattern::new(java).unwrap();
             assert!(pattern.matches(matching.as_bytes()).unwrap(), "{java}");
             assert!(!pattern.matches(other.as_bytes()).unwrap(), "{java}");
         }
@@ -185,14 +189,14 @@ mod tests {
             "[]](?<a>x(?P>a)?)",
             "[[a](?<a>x(?P>a)?)",
         ] {
-            assert!(Pattern::new(java.as_bytes()).is_err(), "{java}");
+            assert!(Pattern::new(java).is_err(), "{java}");
         }
     }
 
     #[test]
     fn an_invalid_pattern_is_refused_even_if_it_would_fit_between_brackets() {
         for java in ["a)|(.*", "(", "[a", "a\\", "*"] {
-            assert!(Pattern::new(java.as_bytes()).is_err(), "{java}");
+            assert!(Pattern::new(java).is_err(), "{java}");
         }
     }
 }

@@ -42,6 +42,11 @@ public final class Grid implements AfterEachCallback {
         cluster.leaderOnceHealthy();
     }
 
+    /** Adds a fourth member to three. */
+    Larder grow() throws Exception {
+        return cluster.grow();
+    }
+
     List<Larder> members() {
         return cluster == null ? List.of(lone) : cluster.members();
     }

@@ -58,7 +58,7 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
     /** Starts every member: afresh the first time, and later with its directory and ports. */
     public void start() throws Exception {
         if (members.isEmpty()) {
-            chooseMembers();
+            chooseFounders();
         }
         for (Larder member : members) {
             member.launch();
@@ -66,6 +66,13 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
         for (Larder member : members) {
             member.awaitReady();
         }
+    }
+
+    /** Starts one more member, which joins through the founders. */
+    public Larder grow() throws Exception {
+        Larder joiner = addMember(reservePort());
+        joiner.start();
+        return joiner;
     }
 
     /** Ends the members and deletes their files. Fails if one had ended by itself. */
@@ -86,20 +93,30 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
         discard(context.getExecutionException().isPresent());
     }
 
-    private void chooseMembers() throws IOException {
+    private void chooseFounders() throws IOException {
         while (peerPorts.size() < SIZE) {
-            Socket socket = new Socket();
-            peerPorts.add(socket);
-            socket.setReuseAddress(true);
-            socket.bind(new InetSocketAddress(Larder.HOST, 0));
+            reservePort();
         }
         peerPorts.sort(Comparator.comparing(Cluster::address));
-        String all = peerPorts.stream().map(Cluster::address).collect(Collectors.joining(","));
-        for (Socket socket : peerPorts) {
-            List<String> own = new ArrayList<>(flags);
-            own.addAll(List.of("--members=" + all, "--peer-port=" + socket.getLocalPort()));
-            members.add(new Larder(own.toArray(String[]::new)));
-        }
+        peerPorts.forEach(this::addMember);
+    }
+
+    private Socket reservePort() throws IOException {
+        Socket socket = new Socket();
+        peerPorts.add(socket);
+        socket.setReuseAddress(true);
+        socket.bind(new InetSocketAddress(Larder.HOST, 0));
+        return socket;
+    }
+
+    private Larder addMember(Socket peerPort) {
+        String founders = peerPorts.stream().limit(SIZE).map(Cluster::address)
+                .collect(Collectors.joining(","));
+        List<String> own = new ArrayList<>(flags);
+        own.addAll(List.of("--members=" + founders, "--peer-port=" + peerPort.getLocalPort()));
+        Larder member = new Larder(own.toArray(String[]::new));
+        members.add(member);
+        return member;
     }
 
     private static String address(Socket socket) {

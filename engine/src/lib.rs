@@ -30,7 +30,7 @@
 
 #![warn(missing_docs)]
 
-/// Whether a simulation has switched on one of the bugs in `planted.rs`.
+/// Whether a test has switched on one of the bugs in `planted.rs`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! planted {
@@ -38,9 +38,18 @@ macro_rules! planted {
         #[cfg(madsim)]
         let active = $crate::planted::is_active($crate::planted::Bug::$bug);
         #[cfg(not(madsim))]
-        let active = false;
+        let active = $crate::is_planted(stringify!($bug));
         active
     }};
+}
+
+/// Constantly false without the feature `planted`, so the bugs are compiled out.
+#[doc(hidden)]
+#[inline(always)]
+pub fn is_planted(bug: &str) -> bool {
+    use std::sync::LazyLock;
+    static NAMED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("PLANTED_BUG").ok());
+    cfg!(feature = "planted") && NAMED.as_deref() == Some(bug)
 }
 
 mod chores;

@@ -1,5 +1,5 @@
 //! Bugs that a simulation can switch on, to prove that its checker finds them.
-//! No other build has this module.
+//! No other build has this module. The feature `planted` knows the same bugs by name.
 
 use std::cell::Cell;
 

@@ -1,20 +1,15 @@
 //! What the clients asked and were told, and whether it can all be true.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::time::Duration;
 
 use larder_engine::MapSettings;
-use porcupine_rs::{CheckResult, Operation, check_operations_timeout};
 
 use super::loss::Losses;
-use super::model::{PlainKey, Span, Step};
 use super::request::{Answer, Key, Request, Space, Text};
 use super::topic::TopicHistory;
 use super::violation::{Invariant, Violation};
-
-/// In real time. A search that takes longer is a failure, since it has shown nothing.
-const SEARCH_DEADLINE: Duration = Duration::from_secs(20);
+use crate::checker::{CheckResult, Span, Step, describe, search};
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -147,30 +142,9 @@ impl History {
 }
 
 impl Call {
-    /// Whether it has, or may have, any bearing on the key.
     fn tells(&self) -> bool {
-        self.answer.is_served() || self.answer == Answer::Unknown && self.request.writes()
+        self.request.tells(&self.answer)
     }
-}
-
-fn search(steps: &[Step]) -> CheckResult {
-    let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(i64::MAX);
-    let operations = steps.iter().map(|step| Operation::<PlainKey> {
-        client_id: None,
-        call_time: nanos(step.asked),
-        return_time: nanos(step.answered),
-        op: step.clone(),
-        metadata: None,
-    });
-    let operations: Vec<_> = operations.collect();
-    // A deadline costs a thread, and a history this short needs none.
-    if operations.len() <= 10 {
-        return match porcupine_rs::check_operations(&operations) {
-            true => CheckResult::Ok,
-            false => CheckResult::Illegal,
-        };
-    }
-    check_operations_timeout(&operations, SEARCH_DEADLINE)
 }
 
 /// Names what is wrong with a history that does not fit.
@@ -200,25 +174,4 @@ fn diagnose(calls: &[Call], steps: &[Step]) -> (Invariant, &'static str) {
         CheckResult::Ok => (Invariant::Durable, "fits only if a write was lost"),
         CheckResult::Illegal | CheckResult::Unknown => (Invariant::Linearizable, "fits no order"),
     }
-}
-
-fn describe(steps: &[Step]) -> String {
-    let mut story = String::new();
-    for step in steps {
-        let answered = match step.answer {
-            Answer::Unknown => f64::INFINITY,
-            _ => step.answered.as_secs_f64(),
-        };
-        let Step {
-            request, answer, ..
-        } = step;
-        let asked = step.asked.as_secs_f64();
-        let note = step.lost.map_or("", |_| " (may be lost)");
-        write!(
-            story,
-            "\n{asked:9.4} to {answered:9.4}  {request:?} -> {answer:?}{note}"
-        )
-        .expect("a string takes anything");
-    }
-    story
 }

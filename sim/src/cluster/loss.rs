@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::model::Span;
+use crate::checker::Span;
 
 #[derive(Debug, Default)]
 pub struct Losses {

@@ -27,11 +27,9 @@ mod coverage;
 mod history;
 mod journal;
 mod loss;
-mod model;
 mod network;
 mod operator;
 mod process;
-mod request;
 mod safety;
 mod setup;
 mod steady;
@@ -67,6 +65,7 @@ pub use self::violation::{Invariant, Violation};
 pub use self::workload::Workload;
 pub use self::world::World;
 use crate::Random;
+use crate::checker::request;
 
 /// In simulated time. Every wait has a shorter deadline of its own.
 const RUN_TIME_MAX: Duration = Duration::from_secs(3600);

@@ -71,7 +71,7 @@ impl Space {
     }
 
     /// Its number in Redis's protocol.
-    pub(super) fn database(self) -> usize {
+    pub fn database(self) -> usize {
         self as usize
     }
 }
@@ -81,8 +81,13 @@ impl Request {
         !matches!(self, Self::Get | Self::Exists)
     }
 
+    /// Whether, with this answer, it has or may have any bearing on the key.
+    pub fn tells(&self, answer: &Answer) -> bool {
+        answer.is_served() || *answer == Answer::Unknown && self.writes()
+    }
+
     /// The value that it may store whole.
-    pub(super) fn value(&self) -> Option<&Text> {
+    pub fn value(&self) -> Option<&Text> {
         match self {
             Self::Set(new)
             | Self::SetFor(new, _)
@@ -110,7 +115,7 @@ impl fmt::Display for Key {
 }
 
 /// A value as it goes on the wire.
-pub(super) fn pad(text: &str) -> Vec<u8> {
+pub fn pad(text: &str) -> Vec<u8> {
     let Some(Ok(padding_bytes)) = text
         .rsplit_once('*')
         .map(|(_, count)| count.parse::<usize>())
@@ -124,7 +129,7 @@ pub(super) fn pad(text: &str) -> Vec<u8> {
 }
 
 /// `None` if `pad` gives these bytes for no text.
-pub(super) fn unpad(bytes: &[u8]) -> Option<Text> {
+pub fn unpad(bytes: &[u8]) -> Option<Text> {
     let text = str::from_utf8(bytes.split(|&byte| byte == b'|').next()?).ok()?;
     (pad(text) == bytes).then(|| text.into())
 }

@@ -12,6 +12,9 @@ use crate::cluster::{Cluster, FOUNDERS};
 use crate::network::Traffic;
 use crate::{damage, say, workload};
 
+/// The longest that Larder may take to replace a primary.
+const FAILOVER_TIME: Duration = Duration::from_secs(2);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     KillOne,
@@ -19,6 +22,8 @@ pub enum Fault {
     KillAll,
     Stop,
     Freeze,
+    /// A member thaws behind a split, so only its leases tell it that it may have been replaced.
+    FreezeApart,
     Split,
     SplitOneWay,
     CutLink,
@@ -31,12 +36,13 @@ pub enum Fault {
 
 impl Fault {
     /// These take no data away, so they may pile up in any way.
-    pub const OVERLAPPING: [Self; 8] = [
+    pub const OVERLAPPING: [Self; 9] = [
         Self::KillOne,
         Self::KillMajority,
         Self::KillAll,
         Self::Stop,
         Self::Freeze,
+        Self::FreezeApart,
         Self::Split,
         Self::SplitOneWay,
         Self::CutLink,
@@ -75,6 +81,7 @@ impl Fault {
             Self::KillMajority => self.kill(cluster, count / 2 + 1, span),
             Self::KillAll => self.kill(cluster, count, span / 4),
             Self::Stop | Self::Freeze => self.halt(cluster, span),
+            Self::FreezeApart => self.freeze_apart(cluster, span),
             Self::Split | Self::SplitOneWay | Self::CutLink => self.cut(cluster, span, random),
             Self::FlipRunning | Self::FlipStopped => self.flip(cluster, random),
             Self::Wipe => {
@@ -130,14 +137,26 @@ impl Fault {
         Ok(has_halted)
     }
 
+    fn freeze_apart(self, cluster: &mut Cluster, span: Duration) -> Result<bool> {
+        let hosts = cluster.hosts();
+        let Some(member) = cluster.members.iter_mut().find(|it| it.is_running()) else {
+            return Ok(false);
+        };
+        self.announce(member.host);
+        let has_frozen = member.freeze()?;
+        let ways = [links(&[member.host], &hosts), links(&hosts, &[member.host])];
+        let cut = cluster.network.cut(&ways.concat(), Traffic::All)?;
+        sleep(FAILOVER_TIME + span / 4);
+        member.revive()?;
+        sleep(Duration::from_millis(500));
+        Ok(has_frozen && cut.has_dropped_packets()?)
+    }
+
     fn cut(self, cluster: &mut Cluster, span: Duration, random: &mut Random) -> Result<bool> {
         let hosts = cluster.hosts();
         let (few, rest) = match self {
             Self::CutLink => (&hosts[..1], &hosts[1..2]),
             _ => hosts.split_at(1 + random.below(hosts.len() / 2)),
-        };
-        let links = |from: &[usize], to: &[usize]| {
-            Vec::from_iter((from.iter()).flat_map(|&from| to.iter().map(move |&to| (from, to))))
         };
         let ways = [links(few, rest), links(rest, few)];
         let (links, traffic) = match self {
@@ -184,6 +203,12 @@ impl Fault {
     fn announce(self, victims: impl std::fmt::Debug) {
         say(format!("{self:?} {victims:?}"));
     }
+}
+
+fn links(senders: &[usize], receivers: &[usize]) -> Vec<(usize, usize)> {
+    let from = |&from: &usize| receivers.iter().map(move |&to| (from, to));
+    let links = senders.iter().flat_map(from);
+    links.filter(|(from, to)| from != to).collect()
 }
 
 pub fn shuffle<T>(items: &mut [T], random: &mut Random) {

@@ -15,7 +15,7 @@ use crate::{now, say};
 
 /// The further chances of a fault that has had no effect when the time is up.
 const LAST_CHANCES: usize = 6;
-/// On average, of reads and of writes. It is about a tenth of what an idle machine serves.
+/// On average, of reads and of writes. It is about a tenth of the usual number of writes.
 const SERVED_PER_SECOND_MIN: u64 = 10;
 
 pub struct Trial {
@@ -103,7 +103,7 @@ impl Trial {
         let mut random = Random::new(self.random.number());
         match fault.strike(&mut self.cluster, &mut random)? {
             true => *self.effects.entry(fault).or_default() += 1,
-            false => say("  which had no effect"),
+            false => say(format!("  {fault:?} had no effect")),
         }
         Ok(())
     }

@@ -77,6 +77,6 @@ pub use log::{Flush, Flushed, Position, Span};
 pub use map::{Key, Map};
 pub use options::{Durability, Eviction, Geometry, MapSettings, Options};
 pub use replica::{Change, Stamp};
-pub use store::{Entry, Found, Intent, Page, Revision, Scanned, Start, Store, Usage};
+pub use store::{Cause, Entry, Event, Found, Intent, Page, Revision, Scanned, Start, Store, Usage};
 pub use vacancy::{erase, is_vacant};
 pub use value::{LargeValue, SMALL_VALUE_BYTES_MAX, Value};

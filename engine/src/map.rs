@@ -206,6 +206,10 @@ pub(crate) struct MapState {
     pub unlisted: Option<(String, Map)>,
     /// The end of the last record that removed an entry. Seeing a key absent depends on it.
     pub last_removal: u64,
+    /// Its changes are kept as events.
+    pub is_reported: bool,
+    /// The map whose keys keep this one's from expiry and eviction.
+    pub locks: Option<u16>,
 }
 
 impl MapState {

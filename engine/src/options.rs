@@ -10,7 +10,8 @@ pub struct Options {
     pub durability: Durability,
     /// The settings of every map that `maps` does not name.
     pub map_defaults: MapSettings,
-    /// Settings by map name.
+    /// Settings by map name, in which one `*` may stand for any text. An exact name wins, and then
+    /// the longest pattern.
     pub maps: BTreeMap<String, MapSettings>,
     /// The sizes of a new store. An existing store keeps its own.
     pub geometry: Geometry,
@@ -26,7 +27,17 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn settings_of(&self, map: &str) -> MapSettings {
-        *self.maps.get(map).unwrap_or(&self.map_defaults)
+        let fits = |pattern: &str| {
+            let (start, end) = pattern.split_once('*')?;
+            map.strip_prefix(start)?.strip_suffix(end)
+        };
+        let by_pattern = || {
+            let fitting = self.maps.iter().filter(|(it, _)| fits(it).is_some());
+            let longest = fitting.max_by_key(|(pattern, _)| pattern.len());
+            longest.map(|(_, settings)| settings)
+        };
+        let named = self.maps.get(map).or_else(by_pattern);
+        *named.unwrap_or(&self.map_defaults)
     }
 }
 
@@ -43,6 +54,7 @@ pub enum Durability {
 
 /// The limits of one map.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct MapSettings {
     /// Evict to stay within this many entries.
     pub max_entries: Option<u64>,
@@ -64,6 +76,7 @@ impl MapSettings {
 
 /// Which entry leaves a map that is at its limit. An overwrite makes an entry new again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Eviction {
     /// The one with the fewest hits. Old hits fade, and the newest eighth of the map is spared.
     Lfu,

@@ -74,6 +74,12 @@ pub enum Bug {
     CallUnknownARefusal,
     /// An expiry is not passed to the other copies, which are left to their own clocks.
     ExpireByLocalClock,
+    /// Listeners hear of a change that could still be lost.
+    EventBeforeSafe,
+    /// Listeners are not told that a failover may have cost them events.
+    MissEventsSilently,
+    /// A write does not look whether its key is locked.
+    IgnoreKeyLock,
     /// A refused request gets no reply, so later replies take its place.
     DropErrorReply,
     /// Peers are dialled in an order that the seed does not fix.

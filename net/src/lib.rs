@@ -4,7 +4,7 @@
 //! bytes -> protocol module -> Op -> primary -> engine -> log and copies -> held reply -> bytes
 //! ```
 //!
-//! A protocol module ([`nifi`], [`redis`]) only translates. Conditions, transactions and waiting
+//! A protocol module ([`nifi`], [`redis`], [`hazelcast`]) only translates. Conditions, transactions and waiting
 //! are written once, in [`op`] and [`member`]. So are `replication` and `forwarding`, which rest
 //! on what the members agree in [`cluster`]. All of it runs unchanged under madsim.
 
@@ -16,9 +16,12 @@ pub mod cluster;
 pub mod connection;
 #[cfg(madsim)]
 pub mod disk_delay;
+pub mod event;
 mod forwarding;
 mod glob;
+pub mod hazelcast;
 pub mod listener;
+pub mod mailbox;
 pub mod member;
 mod names;
 pub mod nifi;

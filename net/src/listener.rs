@@ -55,7 +55,7 @@ async fn accept(listener: TcpListener, service: &Arc<impl Service>) -> Infallibl
         let service = service.clone();
         tokio::spawn(async move {
             match service.serve(stream, client).await {
-                Hangup::Left | Hangup::Refused(Refusal::Stopping) => {}
+                Hangup::Left | Hangup::SentElsewhere | Hangup::Refused(Refusal::Stopping) => {}
                 reason => tracing::warn!(protocol, %client, "dropped a client: {reason}"),
             }
         });

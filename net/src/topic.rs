@@ -1,17 +1,14 @@
 //! Topics: messages passed to whoever is listening, in one order for all, and not stored.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use larder_engine::Position;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 
 use crate::glob;
+use crate::mailbox::Mail;
 
 pub const TOPIC_BYTES_MAX: usize = 1024;
-/// A subscriber further behind than this is dropped, so that it slows and starves nobody.
-pub const MAILBOX_BYTES_MAX: usize = 32 << 20;
 /// What a message takes besides its topic and payload.
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 
@@ -42,6 +39,8 @@ pub struct Delivery {
     pub pattern: Option<Arc<[u8]>>,
     /// A message may tell of the writes before it, so it is held like any reply.
     pub observed: Position,
+    /// This member put it in order, and not another.
+    pub is_local: bool,
 }
 
 /// How a subscription chooses its topics.
@@ -51,63 +50,15 @@ pub enum By {
     Pattern,
 }
 
-/// The messages waiting for one subscriber.
-#[derive(Debug)]
-pub struct Mailbox {
-    owner: u64,
-    queue: Mutex<Queue>,
-    arrived: Notify,
-}
+impl Mail for Delivery {
+    const WAITING_BYTES_MAX: usize = 32 << 20;
 
-#[derive(Debug, Default)]
-struct Queue {
-    deliveries: VecDeque<Delivery>,
-    bytes: usize,
-    overflowed: bool,
-}
-
-/// The subscriber fell too far behind, and messages were dropped.
-#[derive(Debug)]
-pub struct Overflowed;
-
-impl Mailbox {
-    /// `owner` tells it from the member's other mailboxes.
-    pub fn new(owner: u64) -> Arc<Self> {
-        Arc::new(Self {
-            owner,
-            queue: Mutex::default(),
-            arrived: Notify::new(),
-        })
-    }
-
-    /// Waits until something may have arrived.
-    pub async fn arrival(&self) {
-        self.arrived.notified().await;
-    }
-
-    pub fn take(&self) -> Result<VecDeque<Delivery>, Overflowed> {
-        let mut queue = self.queue.lock();
-        if queue.overflowed {
-            return Err(Overflowed);
-        }
-        Ok(std::mem::take(&mut *queue).deliveries)
-    }
-
-    fn deliver(&self, delivery: Delivery) {
-        let mut queue = self.queue.lock();
-        if queue.overflowed || queue.bytes > MAILBOX_BYTES_MAX {
-            *queue = Queue {
-                overflowed: true,
-                ..Queue::default()
-            };
-        } else {
-            queue.bytes += delivery.message.bytes();
-            queue.deliveries.push_back(delivery);
-        }
-        drop(queue);
-        self.arrived.notify_one();
+    fn bytes(&self) -> usize {
+        self.message.bytes()
     }
 }
+
+pub type Mailbox = crate::mailbox::Mailbox<Delivery>;
 
 type Subscribers = BTreeMap<u64, Arc<Mailbox>>;
 
@@ -123,13 +74,13 @@ impl Topics {
         let subscribers = self.subscriptions[by as usize]
             .entry(name.into())
             .or_default();
-        subscribers.insert(mailbox.owner, mailbox.clone());
+        subscribers.insert(mailbox.id, mailbox.clone());
     }
 
     pub fn unsubscribe(&mut self, by: By, name: &[u8], mailbox: &Mailbox) {
         let subscriptions = &mut self.subscriptions[by as usize];
         if let Some(subscribers) = subscriptions.get_mut(name) {
-            subscribers.remove(&mailbox.owner);
+            subscribers.remove(&mailbox.id);
             if subscribers.is_empty() {
                 subscriptions.remove(name);
             }
@@ -165,7 +116,13 @@ impl Topics {
     }
 
     /// Returns the number of deliveries.
-    pub(crate) fn publish(&self, topic: &[u8], payload: &[u8], observed: Position) -> usize {
+    pub(crate) fn publish(
+        &self,
+        topic: &[u8],
+        payload: &[u8],
+        observed: Position,
+        is_local: bool,
+    ) -> usize {
         let (mut message, mut deliveries) = (None, 0);
         for (pattern, subscribers) in self.matching(topic) {
             let message = message.get_or_insert_with(|| Arc::new(Message::new(topic, payload)));
@@ -174,6 +131,7 @@ impl Topics {
                     message: message.clone(),
                     pattern: pattern.cloned(),
                     observed,
+                    is_local,
                 });
             }
             deliveries += subscribers.len();

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 use survey::Survey;
 
+pub(crate) use self::ranks::age_of;
 use crate::chores::Published;
 use crate::disk::Volume;
 use crate::error::{Damage, Result};

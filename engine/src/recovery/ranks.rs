@@ -19,11 +19,6 @@ impl Recovered {
         );
         let window_bytes = (WINDOW_SEGMENTS_MIN * view.segments.geometry.segment_bytes())
             .max((view.end - base).div_ceil(WINDOWS_MAX));
-        let revision_at = |place: Place| match Record::read(&view, place.position(base)) {
-            Some(record) if record.header.kind == Kind::Put => record.header.revision,
-            // Eviction must not turn a damaged entry into a missing key.
-            _ => UNSET,
-        };
         for map in self.maps.iter_mut().filter(|map| map.ranking.is_some()) {
             let is_dense = view.is_worth_reading_ahead(base..view.end, map.index.len());
             let windows = (base..view.end)
@@ -38,8 +33,18 @@ impl Recovered {
             map.index.rank_in_turns(
                 windows,
                 |place, lines| view.prefetch(place, base, lines),
-                revision_at,
+                |place| age_of(&view, place.position(base)),
             );
         }
+    }
+}
+
+/// The rank of an entry whose hits are not known.
+#[inline]
+pub fn age_of(log: &impl Source, position: u64) -> u64 {
+    match Record::read(log, position) {
+        Some(record) if record.header.kind == Kind::Put => record.header.revision,
+        // Eviction must not turn a damaged entry into a missing key.
+        _ => UNSET,
     }
 }

@@ -37,7 +37,7 @@ pub struct Found {
 
 impl Found {
     #[inline]
-    fn new(at: At, record: &Record) -> Self {
+    pub(super) fn new(at: At, record: &Record) -> Self {
         Self {
             revision: Revision(record.header.revision),
             expiry: record.expiry(),
@@ -152,7 +152,9 @@ impl Store {
                 );
             }
         };
-        if found.expiry != Expiry::default() && self.expire_if_due(key.map, found.at, now)? {
+        if found.expiry != Expiry::default()
+            && self.expire_if_due(key.map, found.at, found.expiry.at, now)?
+        {
             self.observe(self.log.end());
             return Ok(None);
         }
@@ -333,6 +335,7 @@ impl Entry<'_, '_> {
         let expiry = lifetime.resolve(settings, found.map(|found| found.expiry), now);
         let old = found.map(|found| found.at);
         let at = store.append_put(&key, old, revision, expiry, value, now);
+        store.report_call(&key, found.as_ref(), Some(value));
         if store.maps[number].ranking.is_some() {
             store.rank_and_evict(&key, at, revision, now);
         }
@@ -364,6 +367,7 @@ impl Entry<'_, '_> {
             store.log.append(&tombstone, None);
         }
         store.remove_logged(key.map, at, revision);
+        store.report_call(&key, found.as_ref(), None);
         store.observe(store.log.end());
         Ok(true)
     }

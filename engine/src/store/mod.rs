@@ -1,16 +1,19 @@
 //! The store: maps over one log, for a caller that does the waiting.
 
 mod entry;
+mod events;
 mod lost;
 mod open;
 mod removal;
 mod scan;
+mod settings;
 mod space;
 
 use std::collections::BTreeMap;
 
 pub(crate) use entry::unreadable;
 pub use entry::{Entry, Found, Revision};
+pub use events::{Cause, Event};
 pub use open::Start;
 pub(crate) use removal::DISCARD_BYTES;
 pub use scan::{Page, Scanned};
@@ -23,7 +26,7 @@ use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
-use crate::options::{Durability, MapSettings, Options};
+use crate::options::{Durability, Options};
 use crate::replica::Replica;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
@@ -48,6 +51,7 @@ pub struct Store {
     pub(crate) space: Space,
     pub(crate) chores: Chores,
     pub(crate) replica: Replica,
+    events: Vec<Event>,
     sweeping: bool,
     started: Start,
     opened_at: crate::Timestamp,
@@ -94,15 +98,6 @@ impl Store {
         }
         self.names.insert(name.into(), map);
         Ok(map)
-    }
-
-    /// Exempts a map from the limits and lifetimes in the options.
-    pub fn lift_limits(&mut self, name: &str) {
-        let unlimited = MapSettings::default();
-        self.options.maps.insert(name.into(), unlimited);
-        if let Some(map) = self.names.get(name) {
-            self.maps[usize::from(map.number)].configure(unlimited);
-        }
     }
 
     /// Every map, by name.

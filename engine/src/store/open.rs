@@ -120,6 +120,7 @@ impl Store {
         Ok(Self {
             chores: Chores::new(manifest, file, retired, checkpoint, &log, now),
             replica: Replica::default(),
+            events: Vec::new(),
             sweeping: true,
             log,
             maps,

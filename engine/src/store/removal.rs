@@ -2,17 +2,21 @@
 //!
 //! Each is logged like any delete, so replay and compaction never consult a clock or a limit.
 
-use super::{Intent, Store};
+use std::time::Duration;
+
+use super::{Cause, Intent, Store};
 use crate::error::{Error, Result};
-use crate::expiry::{Deadline, Timestamp};
+use crate::expiry::{Deadline, Expiry, Timestamp};
 use crate::format::record::{Draft, HEADER_BYTES, Kind, Record, Target};
 use crate::index::{At, Column, UNSET};
-use crate::map::{Key, Map};
+use crate::map::{Key, Map, MapState};
 use crate::replica::Home;
 
 pub(crate) const DISCARD_BYTES: u64 = (HEADER_BYTES + Target::BYTES) as u64;
 /// Bounds one call's work when a great many entries must go. Chores see to the rest.
 const REMOVALS_PER_CALL: usize = 1024;
+/// How soon an entry that is due, but locked, is looked at again.
+const REPRIEVE: Duration = Duration::from_millis(10);
 
 impl Store {
     /// The number of entries in a map. Returns [`Error::Busy`] until all that have expired are
@@ -107,13 +111,19 @@ impl Store {
                 break;
             }
             let first = self.maps[usize::from(map)].index.least(Column::Deadline);
-            self.expire_if_due(map, first.expect("a deadline is due"), now)?;
+            self.expire_if_due(map, first.expect("a deadline is due"), None, now)?;
         }
         Ok(())
     }
 
-    /// Says whether the entry was removed.
-    pub(super) fn expire_if_due(&mut self, map: u16, at: At, now: Timestamp) -> Result<bool> {
+    /// Says whether the entry was removed. `ends` is from its record, if that has been read.
+    pub(super) fn expire_if_due(
+        &mut self,
+        map: u16,
+        at: At,
+        ends: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Result<bool> {
         let index = &mut self.maps[usize::from(map)].index;
         let partition = index.partition(at);
         if !index.leads(partition) {
@@ -131,10 +141,19 @@ impl Store {
             deadline = Deadline::new(expiry, last_hit);
             index.set(at, Column::Deadline, deadline.0);
         }
-        if !deadline.is_due(now) {
+        if !deadline.is_due(now) && ends.is_none_or(|ends| ends > now) {
             return Ok(false);
         }
-        self.discard(map, at)?;
+        if self.is_locked(map, at) {
+            let reprieve = Expiry {
+                at: Some(now.after(REPRIEVE)),
+                max_idle: None,
+            };
+            let index = &mut self.maps[usize::from(map)].index;
+            index.set(at, Column::Deadline, Deadline::new(reprieve, now).0);
+            return Ok(false);
+        }
+        self.discard(map, at, Cause::Expiry)?;
         self.expired += 1;
         if planted!(ExpireByLocalClock) {
             self.replica.forget_last_change();
@@ -203,13 +222,44 @@ impl Store {
     }
 
     fn evict_one(&mut self, number: u16) -> Option<()> {
-        let index = &self.maps[usize::from(number)].index;
-        let (victim, rank) = (index.least(Column::Rank)?, index.floor(Column::Rank));
-        self.discard(number, victim).ok()?;
+        let victim = self.choose_victim(number)?;
+        let rank = self.maps[usize::from(number)].index.floor(Column::Rank);
+        self.discard(number, victim, Cause::Eviction).ok()?;
         self.evicted += 1;
         let map = &mut self.maps[usize::from(number)];
         map.ranking.as_mut()?.after_eviction(&mut map.index, rank);
         Some(())
+    }
+
+    /// A locked entry whose turn has come is made new again.
+    fn choose_victim(&mut self, number: u16) -> Option<At> {
+        let locks = self.maps[usize::from(number)].locks;
+        let locked = locks.map_or(0, |locks| self.maps[usize::from(locks)].index.len());
+        for _ in 0..=locked {
+            let first = self.maps[usize::from(number)].index.least(Column::Rank)?;
+            if !self.is_locked(number, first) {
+                return Some(first);
+            }
+            let map = &mut self.maps[usize::from(number)];
+            let key = Key {
+                bytes: &[],
+                map: number,
+                partition: map.index.partition(first),
+                hash: map.index.row(first).hash,
+            };
+            let rank = map.ranking.as_mut()?.rank_of_write(&key, self.revision + 1);
+            map.index.set(first, Column::Rank, rank);
+        }
+        None
+    }
+
+    /// Goes by the hash alone, so that no record need be read.
+    fn is_locked(&self, map: u16, at: At) -> bool {
+        let MapState { index, locks, .. } = &self.maps[usize::from(map)];
+        locks.is_some_and(|locks| {
+            let locks = &self.maps[usize::from(locks)].index;
+            (locks.first_place(index.partition(at), index.row(at).hash)).is_some()
+        })
     }
 
     #[inline]
@@ -217,8 +267,9 @@ impl Store {
         Deadline(self.maps[usize::from(map)].index.floor(Column::Deadline)).is_due(now)
     }
 
-    fn discard(&mut self, map: u16, at: At) -> Result<()> {
+    fn discard(&mut self, map: u16, at: At, cause: Cause) -> Result<()> {
         self.admit(Intent::Discard, DISCARD_BYTES)?;
+        self.report_discard(map, at, cause);
         let revision = self.next_revision();
         self.append_discard(map, at, revision);
         Ok(())

@@ -40,18 +40,30 @@ impl Store {
     /// the first page to the last is returned exactly once, and no key is returned twice.
     /// Fails with [`Error::Busy`](crate::Error::Busy) as [`len`](Store::len) does.
     pub fn scan(&mut self, map: Map, cursor: Cursor, limit: usize, now: Timestamp) -> Result<Page> {
+        self.scan_within(map, cursor, limit, u64::MAX, now)
+    }
+
+    /// The same, but the page also ends with the record that takes it past `bytes_max`.
+    pub fn scan_within(
+        &mut self,
+        map: Map,
+        cursor: Cursor,
+        limit: usize,
+        bytes_max: u64,
+        now: Timestamp,
+    ) -> Result<Page> {
         self.expire_all(map, now)?;
         let index = &self.maps[usize::from(map.number)].index;
         let first = Cursor::start_of(map.only.unwrap_or(0));
         let (mut records, mut cursor, mut last) = (Vec::new(), Cursor(cursor.0.max(first.0)), None);
-        let log = Some(self.log.segments().without_files());
+        let (log, mut bytes) = (Some(self.log.segments().without_files()), 0);
         while let Some(stretch) = index.stretch(cursor)
             && map.only.is_none_or(|only| only == stretch.partition)
         {
             for row in stretch.rows {
                 // A cursor cannot point between two entries with one hash.
                 let here = Some(Cursor::at(stretch.partition, row.hash));
-                if records.len() >= limit.max(1) && here != last {
+                if (records.len() >= limit.max(1) || bytes > bytes_max) && here != last {
                     return Ok(Page {
                         records,
                         log,
@@ -59,6 +71,7 @@ impl Store {
                     });
                 }
                 last = here;
+                bytes += row.place.bytes();
                 let position = row.place.position(self.log.start());
                 let span = self.log.pin(position..position + row.place.bytes());
                 records.push(Pinned {
@@ -78,6 +91,11 @@ impl Store {
 }
 
 impl Page {
+    /// About the size of its records.
+    pub fn bytes(&self) -> usize {
+        self.records.iter().map(|pinned| pinned.span.len()).sum()
+    }
+
     /// The entries, each verified as it is reached.
     pub fn entries(&self) -> impl Iterator<Item = Result<Scanned<'_>>> {
         self.records.iter().map(

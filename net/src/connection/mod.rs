@@ -38,6 +38,11 @@ pub enum Hangup {
     HalfRequest,
     #[error("it has stopped taking what is sent to it; read replies and messages as they come")]
     NotReading,
+    #[error("it has sent nothing for {0} s")]
+    Silent(u64),
+    /// This member is cut off, and the client knows of others.
+    #[error("it was sent to another member")]
+    SentElsewhere,
     #[error("{0}")]
     Malformed(String),
     /// In a protocol that has no way to say so.
@@ -100,10 +105,11 @@ impl<S: Stream> Connection<S> {
             map,
             cursor: from,
             limit: PAGE_KEYS,
+            values: false,
         }])
         .await;
         self.outcomes.list[0].keys()?;
-        let Some(Outcome::Keys(KeyPage { keys, next })) = self.outcomes.list.pop() else {
+        let Some(Outcome::Keys(KeyPage { keys, next, .. })) = self.outcomes.list.pop() else {
             unreachable!("the scan was not refused")
         };
         *cursor = next;
@@ -155,13 +161,7 @@ impl<S: Stream> Connection<S> {
 
     /// The bytes that an op fetched.
     pub async fn value(&mut self, op: usize) -> Result<Option<Bytes>, Refusal> {
-        Ok(match &self.outcomes.list[op].report()?.value {
-            Some(Fetched::Copied(range)) => {
-                Some(Bytes::copy_from_slice(self.outcomes.copied(range)))
-            }
-            Some(Fetched::Large(large)) => Some(self.member.load(large.clone()).await?),
-            None => None,
-        })
+        self.member.fetched(&self.outcomes, op).await
     }
 
     /// Holds the output until the log is safe this far too.

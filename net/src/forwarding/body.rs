@@ -18,8 +18,10 @@ pub fn maps_of(ops: &[Op]) -> Vec<u16> {
                 numbers.extend([key.map_number(), to.map_number()]);
             }
             Op::Key(key, _) => numbers.push(key.map_number()),
-            Op::Count(map) | Op::Clear(map) | Op::Scan { map, .. } => numbers.push(map.number()),
-            Op::Publish { .. } | Op::Group { .. } => {}
+            Op::Count(map) | Op::Clear(map) | Op::Scan { map, .. } | Op::Notice(map, _) => {
+                numbers.push(map.number())
+            }
+            Op::Publish { .. } | Op::Group { .. } | Op::By(_) => {}
         }
     }
     numbers.sort_unstable();
@@ -54,7 +56,7 @@ fn translate<'a>(op: &mut Op<'a>, maps: &[(u16, Map)]) -> Option<()> {
     match op {
         Op::Key(key, Action::Copy { to, .. }) => translate_key(key).and(translate_key(to)),
         Op::Key(key, _) => translate_key(key),
-        Op::Count(map) | Op::Clear(map) | Op::Scan { map, .. } => {
+        Op::Count(map) | Op::Clear(map) | Op::Scan { map, .. } | Op::Notice(map, _) => {
             let whole = ours(map.number())?;
             *map = match map.partition() {
                 Some(partition) if partition >= whole.partitions() => return None,
@@ -63,18 +65,26 @@ fn translate<'a>(op: &mut Op<'a>, maps: &[(u16, Map)]) -> Option<()> {
             };
             Some(())
         }
-        Op::Publish { .. } | Op::Group { .. } => Some(()),
+        Op::Publish { .. } | Op::Group { .. } | Op::By(_) => Some(()),
     }
 }
 
-/// Whether each group lies within the one around it.
+/// Whether each group lies within the one around it, and each author has its op.
 fn is_nested(mut ops: &[Op], depth_left: usize) -> bool {
     while let Some(first) = ops.split_off_first() {
-        if let Op::Group { len } = *first {
-            let inner = ops.split_off(..len);
-            if depth_left == 0 || !inner.is_some_and(|inner| is_nested(inner, depth_left - 1)) {
-                return false;
+        let is_sound = match *first {
+            Op::Group { len } => {
+                let inner = ops.split_off(..len);
+                depth_left > 0 && inner.is_some_and(|inner| is_nested(inner, depth_left - 1))
             }
+            Op::By(_) => {
+                depth_left == GROUP_DEPTH_MAX
+                    && matches!(ops.first(), Some(Op::Key(..) | Op::Clear(_)))
+            }
+            _ => true,
+        };
+        if !is_sound {
+            return false;
         }
     }
     true
@@ -113,7 +123,12 @@ fn suits(op: &Op, outcome: &Outcome, copies: &[u8]) -> bool {
         (Op::Key(_, Action::Edit(_)), Outcome::Number(_)) => true,
         (Op::Key(..), _) => matches!(outcome, Outcome::Key(_)),
         (Op::Count(_) | Op::Publish { .. }, _) => matches!(outcome, Outcome::Number(_)),
-        (Op::Clear(_) | Op::Group { .. }, _) => matches!(outcome, Outcome::Done),
-        (Op::Scan { .. }, _) => matches!(outcome, Outcome::Keys(_)),
+        (Op::Clear(_) | Op::Group { .. } | Op::By(_) | Op::Notice(..), _) => {
+            matches!(outcome, Outcome::Done)
+        }
+        (Op::Scan { values, .. }, Outcome::Keys(page)) => {
+            !values || page.values.len() == page.keys.len()
+        }
+        (Op::Scan { .. }, _) => false,
     }
 }

@@ -46,6 +46,7 @@ pub enum Answer {
     Served(Bytes),
     NotServed,
     Unsettled,
+    Listening,
 }
 
 impl Calls {
@@ -102,8 +103,7 @@ impl Outlet {
         maps: Vec<(u16, MapName)>,
         ops: Bytes,
     ) -> oneshot::Receiver<Answer> {
-        self.last_number += 1;
-        let (number, bytes) = (self.last_number, ops.len() as u64);
+        let (number, answer) = self.expect_answer(ops.len() as u64);
         self.send(&Request::Call {
             number,
             ticket,
@@ -111,9 +111,21 @@ impl Outlet {
             maps,
         });
         self.frames.push(ops);
-        let (caller, answer) = oneshot::channel();
-        self.waiting.insert(number, Waiting { caller, bytes });
-        self.waiting_bytes += bytes;
+        answer
+    }
+
+    pub fn listen(
+        &mut self,
+        map: u16,
+        name: MapName,
+        in_values: Option<bool>,
+    ) -> oneshot::Receiver<Answer> {
+        let (number, answer) = self.expect_answer(0);
+        self.send(&Request::Listen {
+            number,
+            map: (map, name),
+            in_values,
+        });
         answer
     }
 
@@ -135,5 +147,14 @@ impl Outlet {
             // The caller may have turned to a later primary.
             let _ = caller.send(answer);
         }
+    }
+
+    fn expect_answer(&mut self, bytes: u64) -> (u64, oneshot::Receiver<Answer>) {
+        self.last_number += 1;
+        let (caller, answer) = oneshot::channel();
+        self.waiting
+            .insert(self.last_number, Waiting { caller, bytes });
+        self.waiting_bytes += bytes;
+        (self.last_number, answer)
     }
 }

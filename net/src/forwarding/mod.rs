@@ -9,11 +9,13 @@ mod calls;
 pub mod receipt;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 pub use body::{decode_ops, decode_outcomes, encode_outcomes, maps_of};
 pub use calls::{Answer, Calls, Outlet};
 
 use crate::cluster::{Epoch, Incarnation, LinkNumber, MemberId};
+use crate::event;
 use crate::names::MapName;
 
 /// Names a call for as long as it is sent and sent again.
@@ -51,6 +53,12 @@ pub enum Request {
     },
     /// Ends one watch of a key.
     Release(MapName, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// Asks for a map's events, with or without values, or for no more of them.
+    Listen {
+        number: u64,
+        map: (u16, MapName),
+        in_values: Option<bool>,
+    },
     Ping,
 }
 
@@ -66,5 +74,19 @@ pub enum Response {
     NotServed(u64),
     /// It was carried out, and nobody can yet say whether that will last.
     Unsettled(u64),
+    Listening(u64),
+    Event(Relayed),
     Pong,
+}
+
+/// An [event](crate::event::Event) on the wire.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    /// By the caller's number.
+    pub map: u16,
+    pub partition: u16,
+    pub kind: event::Kind,
+    pub key: Option<ByteBuf>,
+    pub old: Option<ByteBuf>,
+    pub new: Option<ByteBuf>,
 }

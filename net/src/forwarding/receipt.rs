@@ -47,11 +47,6 @@ impl Receipts {
         Self { map, links }
     }
 
-    pub fn count(&self, store: &Store) -> u64 {
-        let parts = (0..self.map.partitions()).map(|partition| self.map.only(partition));
-        parts.map(|part| store.held(part)).sum()
-    }
-
     /// Says whether the link is the caller's latest.
     pub fn note_link(&mut self, caller: MemberId, link: LinkNumber) -> bool {
         let latest = self.links.entry(caller).or_default();

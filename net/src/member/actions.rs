@@ -8,6 +8,7 @@ use larder_engine::{
 
 use super::execute::{Execution, Halt};
 use super::large::{Original, Work};
+use super::locking::change_lock;
 use crate::cluster::{Epoch, MemberId};
 use crate::op::{Action, Condition, Edit, Fetched, Outcome, Refusal, Report, Seen, Step, Watch};
 
@@ -49,6 +50,7 @@ impl Execution<'_> {
             }
             Action::Touch => entry.hit(),
             Action::Peek => {}
+            Action::Look => report.value = self.fetch(&entry, true)?,
             Action::Require(condition) => report.applied = self.holds(condition, &key, &entry)?,
             Action::Put {
                 value,
@@ -87,6 +89,13 @@ impl Execution<'_> {
                     report.applied = self.copy(store, key, source, *to, *replace, *keep_source)?;
                 }
             }
+            Action::Renew(lifetime) => {
+                if let Some((value, _)) = self.contents(&entry)? {
+                    entry.put(&value, *lifetime)?;
+                    report.applied = true;
+                }
+            }
+            Action::Lock(locking) => report.applied = change_lock(entry, locking)?,
             Action::Edit(edit) => return self.edit(entry, &key, edit),
             Action::Step(step) => return self.step(entry, &key, step),
             Action::Watch => {

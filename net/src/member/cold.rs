@@ -3,13 +3,14 @@
 //! Asking the kernel whether a page is in memory costs more than a whole read. So a member asks
 //! only while it has lately had to wait for the disk.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use bytes::Bytes;
-use larder_engine::{Error, LargeValue, Page, Span};
+use larder_engine::{Error, LargeValue, Page, Span, Value};
 
 use super::Member;
-use crate::op::{KeyPage, Op, Outcome, Outcomes};
+use crate::op::{Fetched, KeyPage, Op, Outcome, Outcomes, Refusal};
 
 /// How long a member stays wary after the last cold page.
 const COLD_TICKS: u32 = 50;
@@ -83,6 +84,23 @@ impl Member {
         loaded
     }
 
+    /// The bytes of any value.
+    pub async fn bytes_of<'v>(&self, value: &'v Value<'_>) -> Result<Cow<'v, [u8]>, Error> {
+        Ok(match value {
+            Value::Small(bytes) => Cow::Borrowed(bytes),
+            Value::Large(large) => Cow::Owned(self.load(large.clone()).await?.into()),
+        })
+    }
+
+    /// The bytes that an op fetched.
+    pub async fn fetched(&self, outcomes: &Outcomes, op: usize) -> Result<Option<Bytes>, Refusal> {
+        Ok(match &outcomes.list[op].report()?.value {
+            Some(Fetched::Copied(range)) => Some(Bytes::copy_from_slice(outcomes.copied(range))),
+            Some(Fetched::Large(large)) => Some(self.load(large.clone()).await?),
+            None => None,
+        })
+    }
+
     /// Brings the records that `ops` will look at into memory.
     pub(super) async fn warm(&self, ops: &[Op<'_>]) {
         let mut spans = Vec::new();
@@ -103,15 +121,16 @@ impl Member {
         }
     }
 
-    pub(super) async fn read_pages(&self, outcomes: &mut Outcomes) {
-        for outcome in &mut outcomes.list {
-            let Outcome::Page(page) = outcome else {
+    pub(super) async fn read_pages(&self, ops: &[Op<'_>], outcomes: &mut Outcomes) {
+        for (op, outcome) in std::iter::zip(ops, &mut outcomes.list) {
+            let (&Op::Scan { values, .. }, Outcome::Page(page)) = (op, &mut *outcome) else {
                 continue;
             };
             let page = std::mem::take(page);
-            let keys = match self.0.coldness.is_cold() {
-                true => off_thread(move || keys_of(&page)).await,
-                false => keys_of(&page),
+            let is_large = values && page.bytes() > INLINE_VALUE_BYTES_MAX;
+            let keys = match is_large || self.0.coldness.is_cold() {
+                true => off_thread(move || read_page(&page, values)).await,
+                false => read_page(&page, values),
             };
             *outcome = keys.map_or_else(
                 |error| Outcome::Refused(Box::new(error.into())),
@@ -121,10 +140,14 @@ impl Member {
     }
 }
 
-fn keys_of(page: &Page) -> Result<KeyPage, Error> {
-    let keys = page.entries().map(|entry| Ok(entry?.key().to_vec()));
-    Ok(KeyPage {
-        keys: keys.collect::<Result<_, Error>>()?,
-        next: page.next,
-    })
+fn read_page(page: &Page, with_values: bool) -> Result<KeyPage, Error> {
+    let (mut keys, mut values, next) = (Vec::new(), Vec::new(), page.next);
+    for entry in page.entries() {
+        let entry = entry?;
+        keys.push(entry.key().to_vec());
+        if with_values {
+            values.push(entry.value().into_bytes()?.into_owned().into());
+        }
+    }
+    Ok(KeyPage { keys, values, next })
 }

@@ -6,11 +6,15 @@ use super::MemberOptions;
 use super::group::Cost;
 use super::large::{Original, Prepared};
 use super::watches::Watches;
+use crate::event::{Event, Events};
 use crate::forwarding::Call;
 use crate::names::Names;
-use crate::op::{Action, Fetched, Op, Outcome, Outcomes, Refusal};
+use crate::op::{Action, Fetched, Manner, Op, Outcome, Outcomes, Refusal};
 use crate::replication::{Closed, Gate};
 use crate::topic::{Message, TOPIC_BYTES_MAX, Topics};
+
+/// A page of values ends with the one that takes it past this.
+const PAGE_BYTES_MAX: u64 = 256 << 10;
 
 /// Why an op has no outcome yet, or never will.
 pub enum Halt {
@@ -48,6 +52,7 @@ impl Halt {
 pub struct Execution<'a> {
     pub watches: &'a mut Watches,
     pub topics: &'a Topics,
+    pub events: &'a mut Events,
     /// Absent on a lone member.
     pub gate: Option<Gate<'a>>,
     pub outcomes: &'a mut Outcomes,
@@ -72,6 +77,7 @@ impl Execution<'_> {
             }
             let done = match op {
                 Op::Group { len } => self.group(store, &ops[first + 1..][..*len]),
+                Op::By(author) => self.by(store, names, author, &ops[first + 1]),
                 single => self
                     .single(store, single)
                     .map(|outcome| self.outcomes.list.push(outcome)),
@@ -80,7 +86,11 @@ impl Execution<'_> {
             self.prepared = None;
             match done {
                 // An answer holds all of its values at once, so a call stops at a large one.
-                Ok(()) if self.call.is_some() && is_pinned(&self.outcomes.list[first]) => break,
+                Ok(())
+                    if self.call.is_some() && self.outcomes.list.last().is_some_and(is_pinned) =>
+                {
+                    break;
+                }
                 Ok(()) => {}
                 // Another copy may have it, and the partition is about to be compared.
                 Err(Halt::Refused(_)) if store.has_new_damage() => {
@@ -177,13 +187,24 @@ impl Execution<'_> {
     }
 
     #[inline]
-    fn single(&mut self, store: &mut Store, op: &Op) -> Result<Outcome, Halt> {
+    pub fn single(&mut self, store: &mut Store, op: &Op) -> Result<Outcome, Halt> {
         Ok(match *op {
             Op::Key(key, ref action) => self.act(store, key, action)?,
             Op::Count(map) => Outcome::Number(store.len(map, self.now)? as i64),
             Op::Clear(map) => store.clear(map).map(|()| Outcome::Done)?,
-            Op::Scan { map, cursor, limit } => {
-                Outcome::Page(store.scan(map, cursor, limit, self.now)?)
+            Op::Scan {
+                map,
+                cursor,
+                limit,
+                values,
+            } => {
+                let bytes_max = if values { PAGE_BYTES_MAX } else { u64::MAX };
+                Outcome::Page(store.scan_within(map, cursor, limit, bytes_max, self.now)?)
+            }
+            Op::Notice(map, kind) => {
+                self.events.collect(store, Manner::Plain);
+                self.events.add(Event::of_whole_map(map.number(), kind));
+                Outcome::Done
             }
             Op::Publish { topic, payload } => {
                 Refusal::check_size("a topic's name", topic.len(), TOPIC_BYTES_MAX)?;
@@ -192,7 +213,7 @@ impl Execution<'_> {
                 }
                 Outcome::Number(self.publish(store, topic, payload) as i64)
             }
-            Op::Group { .. } => unreachable!("groups are taken whole"),
+            Op::Group { .. } | Op::By(_) => unreachable!("it is taken with its ops"),
         })
     }
 
@@ -204,7 +225,7 @@ impl Execution<'_> {
         }
         let observed = &mut self.outcomes.needs.log;
         *observed = store.take_observed().max(*observed);
-        self.topics.publish(topic, payload, *observed)
+        self.topics.publish(topic, payload, *observed, true)
     }
 }
 

@@ -8,7 +8,7 @@ use larder_engine::{Intent, Key, Map, SMALL_VALUE_BYTES_MAX, Store, Timestamp};
 use super::MemberOptions;
 use super::actions::value_bytes_of;
 use super::execute::Halt;
-use crate::op::{Action, Condition, Edit, Op, Refusal};
+use crate::op::{Action, Condition, Edit, Lock, Op, Refusal};
 
 /// Listing more under the lock would hold up every other client.
 const LISTED_KEYS_MAX: u64 = 100_000;
@@ -58,7 +58,11 @@ impl Cost {
                 Op::Count(map) => survey.add_listing(map, 0)?,
                 Op::Scan { map, limit, .. } => survey.add_listing(map, limit)?,
                 Op::Clear(_) => _ = survey.cost.intent.get_or_insert(Intent::Delete),
-                Op::Key(..) | Op::Publish { .. } | Op::Group { .. } => {}
+                Op::Key(..)
+                | Op::Publish { .. }
+                | Op::Group { .. }
+                | Op::By(_)
+                | Op::Notice(..) => {}
             }
         }
         let written_bytes = survey.cost.written_bytes as usize;
@@ -89,7 +93,7 @@ impl<'a> Survey<'a, '_> {
             self.cost.copied_bytes += old_bytes;
         }
         match action {
-            Action::Get | Action::Touch | Action::Peek | Action::Watch | Action::Require(_) => {}
+            Action::Get | Action::Touch | Action::Peek | Action::Look | Action::Watch | Action::Require(_) => {}
             Action::Delete { .. } => {
                 self.cost.intent.get_or_insert(Intent::Delete);
                 self.cost.written_bytes += Store::bytes_to_write(&key, 0);
@@ -98,7 +102,8 @@ impl<'a> Survey<'a, '_> {
                 self.store.check_sizes(&key, value.len())?;
                 self.add_write(key, value.len());
             }
-            Action::Expire { .. } => self.add_write(key, old_bytes),
+            Action::Expire { .. } | Action::Renew(_) => self.add_write(key, old_bytes),
+            Action::Lock(_) => self.add_write(key, Lock::BYTES_MAX),
             Action::Copy { to, .. } => {
                 self.size_of(*to)?;
                 self.add_write(*to, old_bytes);
@@ -145,6 +150,10 @@ fn uses_value(action: &Action) -> bool {
     action.fetches()
         || matches!(
             action,
-            Action::Edit(_) | Action::Step(_) | Action::Expire { .. } | Action::Copy { .. }
+            Action::Edit(_)
+                | Action::Step(_)
+                | Action::Expire { .. }
+                | Action::Renew(_)
+                | Action::Copy { .. }
         )
 }

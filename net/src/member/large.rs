@@ -46,7 +46,7 @@ impl Member {
             Some(
                 Action::Put { when, .. } | Action::Delete { when, .. } | Action::Require(when),
             ) => Work::Compared(when.holds_of_value(old.as_deref())),
-            Some(Action::Expire { .. } | Action::Copy { .. }) => Work::Verified,
+            Some(Action::Expire { .. } | Action::Renew(_) | Action::Copy { .. }) => Work::Verified,
             _ => unreachable!("no other action looks at a large value"),
         };
         Ok(Prepared {

@@ -12,6 +12,8 @@ mod execute;
 pub mod fuzz;
 mod group;
 mod large;
+mod locking;
+mod maps;
 mod peers;
 mod state;
 mod waiting;
@@ -21,7 +23,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use larder_engine::{Durability, Error, Key, Map, Store, Timestamp, Usage};
+use larder_engine::{Durability, Error, Key, Store, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -34,7 +36,7 @@ use self::peers::Peers;
 use self::state::State;
 use crate::clock::{Clock, SystemClock};
 use crate::cluster::{Cluster, ClusterError};
-use crate::names::Placement;
+use crate::mailbox::{Mail, Mailbox};
 use crate::op::Watch;
 use crate::topic::Topics;
 
@@ -109,6 +111,8 @@ struct Shared {
     hurried: CancellationToken,
     /// Connections and calls that have had ops carried out, and have yet to answer.
     owed_replies: AtomicUsize,
+    /// How many have been made.
+    mailboxes: AtomicU64,
     coldness: Coldness,
     /// Wakes all who wait, after each flush, chore, acknowledgement and tick.
     progress: Notify,
@@ -138,17 +142,13 @@ impl Member {
             stopping: false.into(),
             hurried: CancellationToken::new(),
             owed_replies: 0.into(),
+            mailboxes: 0.into(),
             coldness: Coldness::new((options.blocks_read)()),
             options,
             progress: Notify::new(),
             flush_wanted: Notify::new(),
             chore_wanted: Notify::new(),
         }))
-    }
-
-    pub fn map(&self, name: &str, placement: Placement) -> Result<Map, Error> {
-        let state = &mut *self.0.state.lock();
-        state.names.open(&mut state.store, name, placement)
     }
 
     pub fn options(&self) -> &MemberOptions {
@@ -167,14 +167,20 @@ impl Member {
         self.0.durability
     }
 
-    /// Its entries are the clients' alone.
-    pub fn usage(&self) -> Usage {
-        let state = self.0.state.lock();
-        let mut usage = state.store.usage();
-        if let Some(shared) = &state.shared {
-            usage.entries -= shared.receipts.count(&state.store);
-        }
-        usage
+    /// Secret, and the same on every member of a cluster for as long as its data lasts.
+    pub(crate) fn seed(&self) -> u64 {
+        self.0.state.lock().store.seed()
+    }
+
+    /// Whether it is in a cluster, and cannot reach a majority.
+    #[inline]
+    pub fn is_cut_off(&self) -> bool {
+        self.0.peers.get().is_some_and(Peers::is_cut_off)
+    }
+
+    /// Mailboxes that one task empties may share a `bell`.
+    pub fn mailbox<M: Mail>(&self, bell: Arc<Notify>) -> Arc<Mailbox<M>> {
+        Mailbox::new(self.0.mailboxes.fetch_add(1, Ordering::Relaxed), bell)
     }
 
     pub fn is_serving(&self) -> bool {
@@ -209,6 +215,7 @@ impl Member {
             replication.follow_store(context);
             replication.take_news()
         });
+        state.pass_on_events();
         let needs_flush = state.store.needs_flush();
         drop(state);
         if needs_flush {

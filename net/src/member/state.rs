@@ -10,6 +10,7 @@ use super::large::Prepared;
 use super::watches::Watches;
 use crate::clock::Clock;
 use crate::cluster::{Contacts, MemberId, Table};
+use crate::event::Events;
 use crate::forwarding::Call;
 use crate::forwarding::receipt::{self, Past, Receipts};
 use crate::names::{Names, Placement};
@@ -25,6 +26,7 @@ pub struct State {
     pub names: Names,
     pub watches: Watches,
     pub topics: Topics,
+    pub events: Events,
     /// Absent on a lone member, which leads everything and has nobody to wait for.
     pub shared: Option<SharedWithPeers>,
 }
@@ -35,12 +37,13 @@ pub struct SharedWithPeers {
 }
 
 impl State {
-    pub fn alone(store: Store, partitions: u16) -> Self {
+    pub fn alone(mut store: Store, partitions: u16) -> Self {
         Self {
-            names: Names::new(&store, partitions),
+            names: Names::new(&mut store, partitions),
             store,
             watches: Watches::default(),
             topics: Topics::default(),
+            events: Events::default(),
             shared: None,
         }
     }
@@ -54,7 +57,6 @@ impl State {
         clock: &dyn Clock,
     ) -> Result<(), Error> {
         self.store.become_replica()?;
-        self.store.lift_limits(receipt::MAP_NAME);
         let receipts = (self.names).open(&mut self.store, receipt::MAP_NAME, Placement::Spread)?;
         self.shared = Some(SharedWithPeers {
             replication: Replication::new(me, table.clone(), contacts.clone(), clock.steady()),
@@ -85,6 +87,7 @@ impl State {
         let mut execution = Execution {
             watches: &mut self.watches,
             topics: &self.topics,
+            events: &mut self.events,
             gate: None,
             outcomes,
             prepared,
@@ -125,6 +128,12 @@ impl State {
         };
         gate.close(observed, needs, &mut context);
         done
+    }
+
+    #[inline]
+    pub fn pass_on_events(&mut self) {
+        let replication = self.shared.as_mut().map(|shared| &mut shared.replication);
+        self.events.pass_on(&mut self.store, replication);
     }
 
     /// Does nothing on a lone member.

@@ -63,7 +63,8 @@ impl Member {
                 (false, Some(_)) => Err(Halt::Elsewhere),
             };
             let Err(halt) = attempted else { break };
-            let op = &ops[outcomes.list.len()];
+            let rest = &ops[outcomes.list.len()..];
+            let unit = &rest[..rest[0].extent()];
             let overdue =
                 waiting_since.get_or_insert_with(Instant::now).elapsed() > ADMISSION_DEADLINE;
             let refusal = match halt {
@@ -78,16 +79,16 @@ impl Member {
                     None
                 }
                 Halt::Large(original) => {
-                    let made = self.prepare(op, *original).await;
+                    let made = self.prepare(&unit[unit.len() - 1], *original).await;
                     made.map(|made| prepared = Some(made)).err()
                 }
             };
             if let Some(refusal) = refusal {
-                outcomes.refuse(op.extent(), refusal);
+                outcomes.refuse(unit.len(), refusal);
             }
         }
         if ops.iter().any(|op| matches!(op, Op::Scan { .. })) {
-            self.read_pages(outcomes).await;
+            self.read_pages(ops, outcomes).await;
         }
     }
 

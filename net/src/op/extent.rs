@@ -2,7 +2,7 @@
 
 use larder_engine::{Map, Store};
 
-use super::{Action, Edit, Op};
+use super::{Action, Edit, Hold, Lock, Locking, Op};
 
 /// The partitions that some ops use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,8 +29,8 @@ impl Reach {
             }
             Op::Key(key, _) => Some(Self::One(key.partition())),
             Op::Count(map) | Op::Clear(map) | Op::Scan { map, .. } => Some(Self::of_map(*map)),
-            Op::Publish { .. } => Some(Self::One(0)),
-            Op::Group { .. } => None,
+            Op::Publish { .. } | Op::Notice(..) => Some(Self::One(0)),
+            Op::Group { .. } | Op::By(_) => None,
         });
         let both = |one, other| if one == other { one } else { Self::Several };
         reaches.reduce(both).unwrap_or(Self::One(0))
@@ -50,18 +50,31 @@ impl Demand {
     pub fn of(ops: &[Op]) -> Self {
         let demands = ops.iter().map(|op| match op {
             Op::Key(_, Action::Delete { .. }) | Op::Clear(_) => Self::Removal,
+            Op::Key(
+                _,
+                Action::Lock(Locking {
+                    change: Hold::Release,
+                    ..
+                }),
+            ) => Self::Removal,
             Op::Key(key, action) if action.writes() => {
                 let value_bytes = match action {
                     Action::Put { value, .. } => value.len(),
                     Action::Edit(Edit::Append(bytes) | Edit::Overwrite { bytes, .. }) => {
                         bytes.len()
                     }
+                    Action::Lock(_) => Lock::BYTES_MAX,
                     _ => 0,
                 };
                 Self::Write(Store::bytes_to_write(key, value_bytes))
             }
             Op::Publish { .. } => Self::Message,
-            Op::Key(..) | Op::Count(_) | Op::Scan { .. } | Op::Group { .. } => Self::Nothing,
+            Op::Key(..)
+            | Op::Count(_)
+            | Op::Scan { .. }
+            | Op::Group { .. }
+            | Op::By(_)
+            | Op::Notice(..) => Self::Nothing,
         });
         demands.fold(Self::Nothing, |one, other| match (one, other) {
             (Self::Write(one), Self::Write(other)) => Self::Write(one + other),

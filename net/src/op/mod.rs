@@ -3,6 +3,7 @@
 mod edit;
 mod extent;
 mod float;
+mod lock;
 mod outcome;
 mod refusal;
 mod step;
@@ -14,11 +15,14 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use edit::{Edit, Edited, parse_integer};
 pub(crate) use extent::{Demand, Reach, units};
 pub use float::Float;
+pub(crate) use lock::Verdict;
+pub use lock::{Author, Hold, Lock, Locking, Manner, Owner};
 pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Report, Seen};
 pub use refusal::Refusal;
 pub use step::{Addition, Bounded, NewExpiry, Number, Step, Stepped};
 
 use crate::cluster::{Epoch, MemberId};
+use crate::event;
 
 /// One request. It borrows its bytes from the connection's input, and has one [`Outcome`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +35,8 @@ pub enum Op<'a> {
         map: Map,
         cursor: Cursor,
         limit: usize,
+        /// With their values, and fewer if those are large.
+        values: bool,
     },
     Publish {
         #[serde(with = "serde_bytes")]
@@ -42,6 +48,11 @@ pub enum Op<'a> {
     Group {
         len: usize,
     },
+    /// The next op, on a key or clearing a partition, is skipped if another has a lock on what it
+    /// would change. Never in a group.
+    By(Author),
+    /// Tells a map's listeners something of the whole map.
+    Notice(Map, event::Kind),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -52,6 +63,8 @@ pub enum Action<'a> {
     Touch,
     /// Does not.
     Peek,
+    /// Does not, and fetches the value.
+    Look,
     /// Counts as a hit if the key is there and the condition fails.
     Put {
         #[serde(borrow)]
@@ -70,6 +83,8 @@ pub enum Action<'a> {
         when: Condition<'a>,
         fetch: bool,
     },
+    /// Writes the same value again, with another lifetime.
+    Renew(Lifetime),
     /// Changes the value, and keeps the expiry.
     Edit(Edit<'a>),
     /// Boxed, to keep every other op small.
@@ -80,6 +95,9 @@ pub enum Action<'a> {
         replace: bool,
         keep_source: bool,
     },
+    /// On a key of a map of locks. It applies unless the lock is another's, or is not there to
+    /// be released.
+    Lock(Locking),
     /// Starts a [`Watch`], which must later be [released](crate::Member::release).
     Watch,
     /// Unless the condition holds, the rest of the innermost group is skipped.
@@ -155,7 +173,7 @@ impl<'a> Action<'a> {
     pub(crate) fn writes(&self) -> bool {
         !matches!(
             self,
-            Self::Get | Self::Touch | Self::Peek | Self::Watch | Self::Require(_)
+            Self::Get | Self::Touch | Self::Peek | Self::Look | Self::Watch | Self::Require(_)
         )
     }
 
@@ -164,7 +182,7 @@ impl<'a> Action<'a> {
             Self::Put { fetch, .. } | Self::Delete { fetch, .. } | Self::Expire { fetch, .. } => {
                 fetch
             }
-            _ => matches!(self, Self::Get),
+            _ => matches!(self, Self::Get | Self::Look),
         }
     }
 
@@ -192,9 +210,10 @@ impl<'a> Op<'a> {
     #[inline]
     pub(crate) fn rewritten_key(&self) -> Option<&Key<'a>> {
         match self {
-            Self::Key(key, Action::Edit(_) | Action::Expire { .. } | Action::Copy { .. }) => {
-                Some(key)
-            }
+            Self::Key(
+                key,
+                Action::Edit(_) | Action::Expire { .. } | Action::Renew(_) | Action::Copy { .. },
+            ) => Some(key),
             _ => None,
         }
     }
@@ -210,6 +229,7 @@ impl<'a> Op<'a> {
     pub(crate) fn extent(&self) -> usize {
         match self {
             Self::Group { len } => 1 + len,
+            Self::By(_) => 2,
             _ => 1,
         }
     }

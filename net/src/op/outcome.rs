@@ -1,9 +1,11 @@
 //! What became of each op.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use larder_engine::{Cursor, Found, LargeValue, Page, Revision, Timestamp, Value};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::{Refusal, Stepped, Watch};
 use crate::replication::Needs;
@@ -26,9 +28,9 @@ pub enum Outcome {
     Stepped(Box<Stepped>),
     Watching(Watch),
     Keys(KeyPage),
-    /// For a group: no requirement failed.
+    /// For a group or an author: no requirement failed, and no lock was in the way.
     Done,
-    /// For a group: one did. For an op inside it: it was not tried.
+    /// For those: one did, or was. For an op of theirs: it was not tried.
     Skipped,
     /// Nothing was changed.
     Refused(#[serde(serialize_with = "Refusal::serialize_for_peer")] Box<Refusal>),
@@ -52,6 +54,7 @@ pub struct Report {
 pub struct Seen {
     pub revision: Revision,
     pub expires_at: Option<Timestamp>,
+    pub max_idle: Option<Duration>,
     pub value_bytes: usize,
 }
 
@@ -66,6 +69,8 @@ pub enum Fetched {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct KeyPage {
     pub keys: Vec<Vec<u8>>,
+    /// One for each key, if they were asked for.
+    pub values: Vec<ByteBuf>,
     pub next: Option<Cursor>,
 }
 
@@ -75,6 +80,7 @@ impl From<&Found> for Seen {
         Self {
             revision: found.revision,
             expires_at: found.expiry.at,
+            max_idle: found.expiry.max_idle,
             value_bytes: found.value_bytes,
         }
     }
@@ -93,6 +99,13 @@ impl Outcome {
     pub(crate) fn fetched(&self) -> Option<&Fetched> {
         match self {
             Self::Key(report) => report.value.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused(refusal) => Some(refusal),
             _ => None,
         }
     }

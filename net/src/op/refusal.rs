@@ -60,6 +60,11 @@ impl Refusal {
         }
     }
 
+    /// Whether it is certain that nothing was changed.
+    pub fn is_certain(&self) -> bool {
+        !matches!(self, Self::Unknown)
+    }
+
     pub(super) fn serialize_for_peer<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Store(error) => {

@@ -78,7 +78,7 @@ impl Sentinel {
         for name in self.names() {
             let message = format!("{name} {} {} {} {}", old.host, old.port, new.host, new.port);
             member.with_topics(|topics| {
-                topics.publish(SWITCH_TOPIC, message.as_bytes(), Position::default())
+                topics.publish(SWITCH_TOPIC, message.as_bytes(), Position::default(), true)
             });
         }
     }

@@ -49,7 +49,7 @@ impl<S: Stream> Conversation<'_, S> {
             let subscriptions = &mut self.session.subscriptions;
             let mailbox = subscriptions
                 .mailbox
-                .get_or_insert_with(|| Mailbox::new(self.session.id));
+                .get_or_insert_with(|| self.connection.member.mailbox(Arc::default()));
             self.connection
                 .member
                 .with_topics(|topics| topics.subscribe(by, name, mailbox));
@@ -99,6 +99,7 @@ impl<S: Stream> Conversation<'_, S> {
             message,
             pattern,
             observed,
+            ..
         } in mailbox.take().map_err(|_| Hangup::NotReading)?
         {
             let parts: &[&[u8]] = match &pattern {

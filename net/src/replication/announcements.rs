@@ -41,10 +41,17 @@ impl Announcements {
 
     /// An old primary's message that comes after a new one's is dropped, since other members may
     /// have had them the other way round.
-    pub fn deliver(&mut self, epoch: Epoch, topic: &[u8], payload: &[u8], topics: &Topics) {
+    pub fn deliver(
+        &mut self,
+        epoch: Epoch,
+        topic: &[u8],
+        payload: &[u8],
+        is_local: bool,
+        topics: &Topics,
+    ) {
         if epoch >= self.epoch {
             self.epoch = epoch;
-            topics.publish(topic, payload, Position::default());
+            topics.publish(topic, payload, Position::default(), is_local);
         }
     }
 }
@@ -63,7 +70,7 @@ impl Replication {
             }
             let (epoch, Message { topic, payload }) = (next.epoch, &next.message);
             self.announcements
-                .deliver(epoch, topic, payload, context.topics);
+                .deliver(epoch, topic, payload, true, context.topics);
             for stream in self.streams.iter_mut() {
                 stream.push(&Order::Message {
                     epoch,

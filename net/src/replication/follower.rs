@@ -187,7 +187,7 @@ impl Replication {
                 _,
             ) => {
                 self.announcements
-                    .deliver(epoch, topic, payload, context.topics);
+                    .deliver(epoch, topic, payload, false, context.topics);
                 return Ok(());
             }
             Step::Other(..) => unreachable!("the order was sorted before"),

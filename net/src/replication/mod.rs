@@ -30,7 +30,7 @@ use larder_engine::{Change, Map, Position, Revision, Store, Timestamp};
 pub use follower::Arrival;
 pub use gate::{Closed, Gate};
 pub use needs::Needs;
-pub(crate) use needs::Safety;
+pub(crate) use needs::{Need, Safety};
 
 use self::announcements::Announcements;
 use self::lead::Lead;
@@ -260,6 +260,16 @@ impl Replication {
     /// Whether a partition has opened, or has something to propose, since this was last asked.
     pub fn take_news(&mut self) -> bool {
         std::mem::take(&mut self.has_news)
+    }
+
+    /// What makes a partition's changes so far safe. Returns `None` unless we lead it.
+    pub(crate) fn need_of(&self, partition: u16) -> Option<Need> {
+        let slot = &self.slots[usize::from(partition)];
+        slot.lead().map(|lead| Need {
+            partition,
+            epoch: slot.epoch,
+            through: lead.last_write,
+        })
     }
 
     /// Drops the needs that are met.

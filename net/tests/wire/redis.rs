@@ -2,7 +2,7 @@
 
 use larder_net::Member;
 use larder_net::redis::{Redis, RedisOptions};
-use larder_net::topic::{By, Mailbox};
+use larder_net::topic::By;
 
 use crate::{converse, member, play};
 
@@ -145,7 +145,8 @@ async fn large_values_are_compared_and_edited_away_from_the_lock() {
 
 #[tokio::test]
 async fn a_message_is_held_for_the_writes_after_it_in_its_transaction() {
-    let (member, mailbox) = (member(), Mailbox::new(0));
+    let member = member();
+    let mailbox = member.mailbox(Default::default());
     member.with_topics(|topics| topics.subscribe(By::Name, b"t", &mailbox));
     let lines: &[&[&str]] = &[
         &["multi"],

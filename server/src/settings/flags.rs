@@ -84,6 +84,10 @@ pub struct PortFlags {
     #[arg(long, value_name = "PORT", value_parser = values::port)]
     pub redis_port: Option<Port>,
 
+    /// For Hazelcast clients [default: 5701]
+    #[arg(long, value_name = "PORT", value_parser = values::port)]
+    pub hazelcast_port: Option<Port>,
+
     /// For /readyz, `larder status` and `larder member` [default: 8557]
     #[arg(long, value_name = "PORT", value_parser = values::port)]
     pub admin_port: Option<Port>,

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, Command, FromArgMatches};
 use larder_engine::Options;
+use larder_net::hazelcast;
 use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
@@ -44,6 +45,7 @@ pub struct Settings {
 pub enum Door {
     Nifi(Cache),
     Redis,
+    Hazelcast,
     Admin,
     Peer,
 }
@@ -54,6 +56,7 @@ impl Door {
         match self {
             Self::Nifi(cache) => cache.name(),
             Self::Redis => "redis",
+            Self::Hazelcast => hazelcast::NAME,
             Self::Admin => "admin",
             Self::Peer => "peer",
         }
@@ -64,6 +67,7 @@ impl Door {
             Self::Nifi(Cache::Map) => 4557,
             Self::Nifi(Cache::Set) => 4657,
             Self::Redis => 6379,
+            Self::Hazelcast => 5701,
             Self::Admin => 8557,
             Self::Peer => members::PEER_PORT,
         };
@@ -163,6 +167,7 @@ fn addresses(flags: &PortFlags) -> Result<Vec<(Door, SocketAddr)>> {
         (Door::Nifi(Cache::Map), flags.nifi_port),
         (Door::Nifi(Cache::Set), flags.nifi_set_port),
         (Door::Redis, flags.redis_port),
+        (Door::Hazelcast, flags.hazelcast_port),
         (Door::Admin, flags.admin_port),
     ] {
         let port = match port {

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::calling::Try;
 use super::encode;
+use super::relaying::Relay;
 use crate::cluster::{Link, LinkNumber, MemberId};
 use crate::forwarding::{Call, Request, Response, decode_ops, encode_outcomes};
 use crate::member::state::State;
@@ -83,6 +84,7 @@ impl Member {
     async fn take_calls(&self, mut link: Link) -> Result<Infallible, Breach> {
         let room = Semaphore::new(LARGE_BYTES_MAX);
         let (mut head, mut running) = (None, FuturesUnordered::new());
+        let mut relay = Relay::new(self);
         loop {
             tokio::select! {
                 biased;
@@ -98,6 +100,7 @@ impl Member {
                             link.writer.feed(Bytes::clone(frame)).await?;
                         }
                     }
+                    relay.feed(&mut link.writer).await?;
                     link.writer.flush().await?;
                 }
                 frame = link.reader.next().err_into::<Breach>() => {
@@ -105,16 +108,25 @@ impl Member {
                     while let Some(frame) = next {
                         match head.take() {
                             Some(head) => running.push(self.answer(head, frame, &room)),
-                            None => head = self.take_request(&frame, &mut link).await?,
+                            None => head = self.take_request(&frame, &mut link, &mut relay).await?,
                         }
                         next = link.reader.next_buffered()?;
                     }
+                }
+                () = relay.mailbox.arrival() => {
+                    relay.feed(&mut link.writer).await?;
+                    link.writer.flush().await?;
                 }
             }
         }
     }
 
-    async fn take_request(&self, frame: &[u8], link: &mut Link) -> Result<Option<Head>, Breach> {
+    async fn take_request(
+        &self,
+        frame: &[u8],
+        link: &mut Link,
+        relay: &mut Relay<'_>,
+    ) -> Result<Option<Head>, Breach> {
         match postcard::from_bytes(frame)? {
             Request::Call {
                 number,
@@ -137,6 +149,20 @@ impl Member {
                 let state = &mut *self.0.state.lock();
                 let key = open(state, &name)?.key(&key);
                 state.watches.release(&key, Some(link.peer));
+            }
+            Request::Listen {
+                number,
+                map: (theirs, name),
+                in_values,
+            } => {
+                let map = open(&mut self.0.state.lock(), &name)?;
+                relay.listen(map, theirs, in_values);
+                // What was made for the old interest goes first.
+                relay.feed(&mut link.writer).await?;
+                link.writer
+                    .feed(encode(&Response::Listening(number)))
+                    .await?;
+                link.writer.flush().await?;
             }
             Request::Ping => {
                 link.writer.feed(encode(&Response::Pong)).await?;

@@ -121,7 +121,7 @@ impl Member {
                 decode_outcomes(&frame, ops).map_or(Try::Unsettled, Try::Served)
             }
             Ok(Answer::NotServed) => Try::NotServed,
-            Ok(Answer::Unsettled) | Err(_) => Try::Unsettled,
+            Ok(Answer::Unsettled | Answer::Listening) | Err(_) => Try::Unsettled,
         }
     }
 
@@ -140,13 +140,19 @@ impl Member {
         peers.calls.lock().outlets.insert(peer, outlet);
         peers.rerouted.notify_waiters();
         let heard = Mutex::new((Instant::now(), 0));
+        let listening = async {
+            self.tell_all_interest(peer).await;
+            std::future::pending().await
+        };
         let ended = tokio::select! {
             biased;
             ended = self.send_requests(peer, &mut link.writer, &queued) => ended,
             ended = self.receive_responses(peer, &mut link.reader, &heard) => ended,
             ended = self.tend_calls(peer, &heard) => ended,
+            ended = listening => ended,
         };
         peers.calls.lock().outlets.remove(&peer);
+        self.note_missed_events();
         ended
     }
 
@@ -183,6 +189,11 @@ impl Member {
                 }
                 Response::NotServed(number) => (number, Answer::NotServed),
                 Response::Unsettled(number) => (number, Answer::Unsettled),
+                Response::Listening(number) => (number, Answer::Listening),
+                Response::Event(relayed) => {
+                    self.take_relayed(relayed);
+                    continue;
+                }
                 Response::Pong => continue,
             };
             self.with_outlet(peer, |outlet| outlet.answer(number, answer));

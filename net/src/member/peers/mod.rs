@@ -5,6 +5,7 @@ mod answering;
 mod calling;
 mod joining;
 mod life;
+mod relaying;
 mod routing;
 mod streams;
 
@@ -118,6 +119,7 @@ impl Member {
     async fn follow_tables(self) {
         let peers = self.peers();
         let (mut table, mut linked) = (peers.cluster.table(), BTreeSet::from([peers.me]));
+        let mut last = table.clone();
         loop {
             let members = table.members.keys().copied();
             let mut newcomers: Vec<_> = members.filter(|&peer| linked.insert(peer)).collect();
@@ -131,11 +133,13 @@ impl Member {
                 self.spawn(self.clone().keep_link(peer, Purpose::Stream));
                 self.spawn(self.clone().keep_link(peer, Purpose::Calls));
             }
-            let (version, contacts) = (table.version, peers.cluster.contacts());
+            let (adopted, contacts) = (table.clone(), peers.cluster.contacts());
             self.replicate(|replication, context| replication.adopt(table, contacts, context));
+            self.note_failovers(&last, &adopted);
             peers.rerouted.notify_waiters();
             self.0.progress.notify_waiters();
-            table = peers.cluster.table_after(version).await;
+            table = peers.cluster.table_after(adopted.version).await;
+            last = adopted;
         }
     }
 

@@ -98,11 +98,11 @@ impl Member {
             (Op::Clear(map), _, Outcome::Refused(_)) if map.partition().is_some() => {
                 Outcome::Refused(Refusal::Unknown.into())
             }
-            (Op::Scan { map, .. }, _, Outcome::Keys(KeyPage { keys, next: None })) => {
+            (Op::Scan { map, .. }, _, Outcome::Keys(page @ KeyPage { next: None, .. })) => {
                 let following = map.partition().map(|partition| partition + 1);
                 let following = following.filter(|&partition| partition < map.partitions());
                 let next = following.map(Cursor::start_of);
-                Outcome::Keys(KeyPage { keys, next })
+                Outcome::Keys(KeyPage { next, ..page })
             }
             (Op::Publish { topic, .. }, _, Outcome::Number(_)) => {
                 Outcome::Number(self.with_topics(|topics| topics.listeners(topic)) as i64)
@@ -125,11 +125,30 @@ impl<'a> Shares<'a> {
                         shares.add(partition, op.clone(), place);
                     }
                 }
-                (_, &[Op::Scan { map, cursor, limit }]) => {
+                (
+                    _,
+                    &[
+                        Op::Scan {
+                            map,
+                            cursor,
+                            limit,
+                            values,
+                        },
+                    ],
+                ) => {
                     let last = u64::from(map.partitions() - 1);
                     let partition = cursor.partition().min(last) as u16;
                     let map = map.only(partition);
-                    shares.add(partition, Op::Scan { map, cursor, limit }, first);
+                    shares.add(
+                        partition,
+                        Op::Scan {
+                            map,
+                            cursor,
+                            limit,
+                            values,
+                        },
+                        first,
+                    );
                 }
                 (_, &[Op::Count(map)]) => {
                     for partition in 0..map.partitions() {

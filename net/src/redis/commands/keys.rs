@@ -94,6 +94,7 @@ pub fn keys_at_once<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
         map: call.session.map(),
         cursor: Cursor::default(),
         limit: usize::MAX,
+        values: false,
     });
     Ok(Plan::Keys {
         pattern: call.arguments[0],
@@ -131,6 +132,7 @@ pub fn scan<'a>(call: &mut Call<'a, '_, '_>) -> Planned<'a> {
         map: call.session.map(),
         cursor,
         limit: limit.min(SCAN_KEYS_MAX) as usize,
+        values: false,
     });
     Ok(Plan::Scan {
         pattern: wants_strings.then_some(pattern),

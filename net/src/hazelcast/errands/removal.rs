@@ -1,0 +1,81 @@
+//! Removing many entries. Those that are locked stay, whoever holds the lock.
+
+use larder_engine::Map;
+
+use super::parts_of;
+use super::selection::Selection;
+use crate::event::Kind;
+use crate::hazelcast::catalog::{Caller, Walk};
+use crate::hazelcast::fault::Fault;
+use crate::hazelcast::session::place;
+use crate::hazelcast::wire::{Data, Method, Reader};
+use crate::op::{Action, Author, Condition, Manner, Op, Outcome};
+
+const EVICT_ALL: Method = 0x011F;
+const CLEAR: Method = 0x012D;
+const REMOVE_WHERE: Method = 0x013E;
+
+pub fn serves(method: Method) -> bool {
+    matches!(method, EVICT_ALL | CLEAR | REMOVE_WHERE)
+}
+
+/// `fields` are those after the map's name.
+pub async fn serve(
+    method: Method,
+    mut fields: Reader<'_>,
+    map: Map,
+    caller: &mut Caller,
+) -> Result<(), Fault> {
+    if method == REMOVE_WHERE {
+        return remove_where(fields.read()?, map, caller).await;
+    }
+    let cleared = clear(map, caller).await;
+    let notice = match cleared {
+        Ok(count @ 1..) if method == CLEAR => Kind::Cleared(count),
+        Ok(count @ 1..) => Kind::AllEvicted(count),
+        _ => Kind::Changed,
+    };
+    let told = caller.run(&[Op::Notice(map, notice)]).await.map(drop);
+    cleared.and(told).map_err(Fault::in_part)
+}
+
+/// Returns how many entries went. A partition without locks takes one record.
+async fn clear(map: Map, caller: &mut Caller) -> Result<u64, Fault> {
+    let steps = |part| [Op::Count(part), unless_locked(Manner::Quiet), Op::Clear(part)];
+    let outcomes = caller.run(&Vec::from_iter(parts_of(map).flat_map(steps))).await?;
+    let (mut count, mut with_locks) = (0, Vec::new());
+    for (part, [held, _, cleared]) in std::iter::zip(parts_of(map), outcomes.as_chunks().0) {
+        match cleared.is_done()? {
+            true => count += held.number()? as u64,
+            false => with_locks.push(part),
+        }
+    }
+
+    let mut walk = Walk::of_keys(with_locks);
+    while let Some((_, page)) = walk.next(caller).await? {
+        let keys = page.keys.iter().map(|key| place(map, Data(key)));
+        let ops = keys.flat_map(|key| [unless_locked(Manner::Quiet), Op::Key(key, Action::delete())]);
+        let outcomes = caller.run(&Vec::from_iter(ops)).await?.iter();
+        count += outcomes.filter(|it| matches!(it, Outcome::Key(it) if it.applied)).count() as u64;
+    }
+    Ok(count)
+}
+
+/// An entry that is written meanwhile stays, since it may no longer match.
+async fn remove_where(predicate: Data<'_>, map: Map, caller: &mut Caller) -> Result<(), Fault> {
+    let mut selection = Selection::new(map, Some(predicate))?;
+    while let Some(pairs) = selection.next(caller).await.map_err(Fault::in_part)? {
+        let ops = pairs.iter().flat_map(|(key, bytes)| {
+            let (when, fetch) = (Condition::Value { bytes, equal: true }, false);
+            let removal = Op::Key(place(map, Data(key)), Action::Delete { when, fetch });
+            [unless_locked(Manner::Plain), removal]
+        });
+        caller.run(&Vec::from_iter(ops)).await.map_err(Fault::in_part)?;
+    }
+    Ok(())
+}
+
+fn unless_locked(manner: Manner) -> Op<'static> {
+    let owner = None;
+    Op::By(Author { owner, manner })
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use larder_net::cluster::{Cluster, ClusterError};
+use larder_net::hazelcast::Hazelcast;
 use larder_net::listener::listen;
 use larder_net::nifi::Nifi;
 use larder_net::redis::Redis;
@@ -156,9 +157,14 @@ fn accept_clients(
 ) -> Result<JoinSet<()>> {
     let mut accepting = JoinSet::new();
     for port in ports {
+        let address = port.address;
         match (port.door, port.open()?) {
             (Door::Nifi(cache), listener) => {
                 accepting.spawn(listen(listener, Nifi::new(member, cache)?))
+            }
+            (Door::Hazelcast, listener) => {
+                let options = settings.hazelcast_options(address)?;
+                accepting.spawn(listen(listener, Hazelcast::new(member, options)?))
             }
             (_, listener) => {
                 accepting.spawn(listen(listener, Redis::new(member, &settings.redis)?))

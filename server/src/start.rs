@@ -36,9 +36,6 @@ impl<'a> Start<'a> {
     /// `addresses` are those of the other ports.
     pub fn new(settings: &'a Settings, addresses: &[(Door, SocketAddr)]) -> Result<Self> {
         let (flags, mut options) = (&settings.cluster, settings.cluster.options()?);
-        let redis = addresses.iter().filter(|(door, _)| *door == Door::Redis);
-        let redis = redis.map(|(door, address)| (door.name().into(), address.port()));
-        options.client_addresses = redis.collect();
 
         let bind = |last| {
             let address = settings.peer_address(last)?;
@@ -68,6 +65,14 @@ impl<'a> Start<'a> {
             if !address.ip().is_loopback() {
                 tracing::warn!(%address, "peers are not authenticated: anyone who can reach the peer port can read and change every key");
             }
+            let shown = addresses.iter().filter(|(door, bound)| match door {
+                // Its clients are sent to every member that they are shown.
+                Door::Hazelcast => !bound.ip().is_loopback() || bound.ip() == address.ip(),
+                door => *door == Door::Redis,
+            });
+            options.client_addresses = shown
+                .map(|&(door, bound)| (door.name().into(), bound))
+                .collect();
             let beacon = Beacon::new(&options.name, address, flags.advertise.as_ref());
             let discover = (flags.discover.as_ref()).map(|it| discovery::start(it, beacon));
             options.discover = discover.transpose()?;

@@ -65,6 +65,7 @@ impl Trio {
         command.args([
             "serve",
             "--nifi-set-port=off",
+            "--hazelcast-port=off",
             "--members",
             &members.join(","),
         ]);

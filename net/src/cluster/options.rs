@@ -1,6 +1,7 @@
 //! What a member is told about its cluster.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,8 +30,9 @@ pub struct ClusterOptions {
     pub site: Site,
     /// Counts only when the member founds or joins.
     pub is_witness: bool,
-    /// The port of each protocol that it serves. The host is the one by which peers reach it.
-    pub client_addresses: BTreeMap<String, u16>,
+    /// Where it listens for each protocol. Unless that names one address of a network, the host is
+    /// taken to be the one by which peers reach it.
+    pub client_addresses: BTreeMap<String, SocketAddr>,
     /// A member that is silent this long has its copies and its vote given to others.
     pub replace_after: Duration,
     /// Fixed at founding.
@@ -73,7 +75,13 @@ impl ClusterOptions {
     /// This member's seat, as it would be before its first start.
     pub(super) fn seat(&self, uid: u128, address: &str) -> Seat {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
-        let on_host = |(protocol, port): (&String, _)| (protocol.clone(), format!("{host}:{port}"));
+        let on_host = |(protocol, bound): (&String, &SocketAddr)| {
+            let address = match bound.ip().is_unspecified() || bound.ip().is_loopback() {
+                true => format!("{host}:{}", bound.port()),
+                false => bound.to_string(),
+            };
+            (protocol.clone(), address)
+        };
         Seat {
             uid,
             address: address.into(),

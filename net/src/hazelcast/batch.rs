@@ -104,7 +104,11 @@ impl<'a> Batch<'a> {
     }
 
     #[inline]
-    fn plan(&mut self, request: &Request<'a>, session: &mut Session) -> Result<Option<Plan>, Fault> {
+    fn plan(
+        &mut self,
+        request: &Request<'a>,
+        session: &mut Session,
+    ) -> Result<Option<Plan>, Fault> {
         let (method, mut fields) = (request.call.method, request.fields.clone());
         if matches!(method, PUBLISH | PUBLISH_ALL) {
             return self.plan_messages(method, &mut fields, session).map(Some);
@@ -116,7 +120,9 @@ impl<'a> Batch<'a> {
             return Ok(None);
         };
         if matches!(method, GET_ALL | PUT_ALL) {
-            return self.plan_many(method, &mut fields, opened, session).map(Some);
+            return self
+                .plan_many(method, &mut fields, opened, session)
+                .map(Some);
         }
 
         let target = match (keyed::is_on_lock(method), opened.locks) {
@@ -221,7 +227,11 @@ impl<S: Stream> Conversation<'_, S> {
             let (call, own) = (step.request.call, first..step.ops_end);
             first = own.end;
             let answered = match step.plan {
-                Plan::Keyed { answer, patience, map } => {
+                Plan::Keyed {
+                    answer,
+                    patience,
+                    map,
+                } => {
                     let (op, outcomes) = (own.end - 1, &self.connection.outcomes.list);
                     let key = Data(ops[op].key().expect("it is keyed").bytes());
                     if is_barred(&outcomes[op], answer) {
@@ -273,10 +283,15 @@ impl<S: Stream> Conversation<'_, S> {
     }
 
     #[inline]
-    async fn answer_with_value(&mut self, call: Call, op: usize) -> Result<Result<(), Fault>, Hangup> {
+    async fn answer_with_value(
+        &mut self,
+        call: Call,
+        op: usize,
+    ) -> Result<Result<(), Fault>, Hangup> {
         let head = |out: &mut Vec<u8>, bytes| call.reply_before_blob(out, bytes);
         let put = self.connection.put_value(op, head).await?;
-        let has_written = || (self.connection.outcomes.list[op].report()).is_ok_and(|it| it.applied);
+        let has_written =
+            || (self.connection.outcomes.list[op].report()).is_ok_and(|it| it.applied);
         match put {
             Ok(true) => {}
             Ok(false) => call.reply(&mut self.connection.output, Null),
@@ -289,7 +304,12 @@ impl<S: Stream> Conversation<'_, S> {
         Ok(Ok(()))
     }
 
-    async fn answer_with_view(&mut self, call: Call, key: Data<'_>, op: usize) -> Result<(), Fault> {
+    async fn answer_with_view(
+        &mut self,
+        call: Call,
+        key: Data<'_>,
+        op: usize,
+    ) -> Result<(), Fault> {
         let value = self.connection.value(op).await?;
         let found = self.connection.outcomes.list[op].report()?.found;
         let Some((value, found)) = value.zip(found) else {

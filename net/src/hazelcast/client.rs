@@ -36,7 +36,7 @@ const SERIALIZATION_VERSION: u8 = 1;
 const AUTHENTICATED: u8 = 0;
 const SERIALIZATION_VERSION_MISMATCH: u8 = 2;
 /// The routing mode of a client that connects to one group of members.
-const MULTI_MEMBER: u8 = 1;
+const MULTI_MEMBER: u8 = 2;
 
 /// A type's name, and each field's name and kind.
 type WireSchema<'a> = Struct<(&'a str, Vec<Struct<(&'a str, i32)>>)>;
@@ -60,14 +60,24 @@ impl<S: Stream> Conversation<'_, S> {
         }
 
         let (view, (major, minor, patch)) = (&self.view, RELEASE);
-        let (release, line) = (format!("{major}.{minor}.{patch}"), format!("{major}.{minor}"));
-        let member = (view.me.address(), view.me.uuid, SERIALIZATION_VERSION, &*release);
+        let (release, line) = (
+            format!("{major}.{minor}.{patch}"),
+            format!("{major}.{minor}"),
+        );
+        let member = (
+            view.me.address(),
+            view.me.uuid,
+            SERIALIZATION_VERSION,
+            &*release,
+        );
         let (partitions, can_fail_over) = (i32::from(self.service.identity.partitions), true);
         let cluster = (partitions, view.cluster, can_fail_over);
         let (core_ports, core_token, groups) = (Null, Null, view.groups_as_json());
         let extras = vec![("clusterVersion", &*line), ("memberGroups", &*groups)];
         let tables = (view.members(), view.partitions());
-        let reply = (status, member, cluster, core_ports, core_token, tables, extras);
+        let reply = (
+            status, member, cluster, core_ports, core_token, tables, extras,
+        );
         request.call.reply(&mut self.connection.output, reply);
         Ok(())
     }
@@ -114,18 +124,25 @@ impl<S: Stream> Conversation<'_, S> {
             }
             GET_DISTRIBUTED_OBJECTS => {
                 let objects = self.caller.objects().await?;
-                let infos = objects.iter().map(|(service, name)| Struct((&**service, &**name)));
+                let infos = objects
+                    .iter()
+                    .map(|(service, name)| Struct((&**service, &**name)));
                 call.reply(&mut self.connection.output, Vec::from_iter(infos));
                 return Ok(());
             }
             SEND_SCHEMA => {
-                self.caller.keep_schemas(&[schema_from(fields.read()?)?]).await?;
+                self.caller
+                    .keep_schemas(&[schema_from(fields.read()?)?])
+                    .await?;
                 let everyone = Packed(self.service.view().ever_admitted.clone());
                 call.reply(&mut self.connection.output, everyone);
                 return Ok(());
             }
             SEND_ALL_SCHEMAS => {
-                let schemas = fields.read::<Vec<WireSchema>>()?.into_iter().map(schema_from);
+                let schemas = fields
+                    .read::<Vec<WireSchema>>()?
+                    .into_iter()
+                    .map(schema_from);
                 let schemas = schemas.collect::<Result<Vec<_>, _>>()?;
                 self.caller.keep_schemas(&schemas).await?;
             }
@@ -158,8 +175,12 @@ impl<S: Stream> Conversation<'_, S> {
         let (Present(has_listeners), _partition_lost, _protection): (_, Present, Present) =
             fields.read()?;
         let map_store: Option<Struct<bool>> = fields.read()?;
-        let (_near_cache, Present(has_wan), _indexes, Present(has_extractors)): (Present, _, Present, _) =
-            fields.read()?;
+        let (_near_cache, Present(has_wan), _indexes, Present(has_extractors)): (
+            Present,
+            _,
+            Present,
+            _,
+        ) = fields.read()?;
 
         let (size, size_policy, policy, has_comparator) = match eviction {
             Some(Struct((size, size_policy, policy, Present(class), Present(object)))) => {
@@ -168,13 +189,19 @@ impl<S: Stream> Conversation<'_, S> {
             None => (0, "PER_NODE", "NONE", false),
         };
         unsupported::check_map_config([
-            (map_store.is_some_and(|Struct(is_enabled)| is_enabled), "a MapStore"),
+            (
+                map_store.is_some_and(|Struct(is_enabled)| is_enabled),
+                "a MapStore",
+            ),
             (has_listeners, "an entry listener on the members"),
             (has_extractors, "a custom attribute"),
             (has_comparator, "a custom eviction comparator"),
             (has_wan, "WAN replication"),
         ])?;
-        let (asked, kept) = (backups.saturating_add(async_backups), self.service.backups());
+        let (asked, kept) = (
+            backups.saturating_add(async_backups),
+            self.service.backups(),
+        );
         if asked > kept.into() {
             let message = format!(
                 "the map asks for {asked} backups, and this cluster keeps {kept} of every map; ask \
@@ -194,10 +221,15 @@ impl<S: Stream> Conversation<'_, S> {
 }
 
 fn schema_from(Struct((type_name, fields)): WireSchema) -> Result<Schema, Fault> {
-    let fields = fields.into_iter().map(|Struct((name, kind))| (name.into(), kind));
+    let fields = fields
+        .into_iter()
+        .map(|Struct((name, kind))| (name.into(), kind));
     Ok(Schema::new(type_name, fields.collect())?)
 }
 
 fn schema_to_wire(schema: &Schema) -> impl Write {
-    Struct((schema.type_name(), Vec::from_iter(schema.fields().map(Struct))))
+    Struct((
+        schema.type_name(),
+        Vec::from_iter(schema.fields().map(Struct)),
+    ))
 }

@@ -110,7 +110,11 @@ impl<'h, S: Stream> Conversation<'h, S> {
                 }
                 Box::pin(self.deliver_news()).await?;
                 // And the other way round: a bell that never rests must not keep requests out.
-                if let Some(received) = self.connection.receive(&mut input, mid_request).now_or_never() {
+                if let Some(received) = self
+                    .connection
+                    .receive(&mut input, mid_request)
+                    .now_or_never()
+                {
                     has_heard = true;
                     received?;
                 }
@@ -137,7 +141,11 @@ impl<'h, S: Stream> Conversation<'h, S> {
     }
 
     /// Serves some of `input`, and says whether it may hold more.
-    async fn serve_input(&mut self, decoder: &mut Decoder, input: &mut &[u8]) -> Result<bool, Hangup> {
+    async fn serve_input(
+        &mut self,
+        decoder: &mut Decoder,
+        input: &mut &[u8],
+    ) -> Result<bool, Hangup> {
         let mut requests_max = 1;
         if self.session.client.is_some() {
             decoder.bytes_max = self.session.member.options().request_bytes_max();
@@ -169,12 +177,18 @@ impl<'h, S: Stream> Conversation<'h, S> {
     }
 
     /// `waiting_since` has a moment for each request, if they are being tried again.
-    pub async fn serve(&mut self, requests: &[Request<'_>], waiting_since: &[Instant]) -> Result<(), Hangup> {
+    pub async fn serve(
+        &mut self,
+        requests: &[Request<'_>],
+        waiting_since: &[Instant],
+    ) -> Result<(), Hangup> {
         let mut served = 0;
         while let rest @ [first, ..] = &requests[served..] {
             let since = waiting_since.get(served..).unwrap_or_default();
             let mut batch = Batch::expecting(rest.len().min(BATCH_REQUESTS_MAX), since);
-            _ = rest.iter().all(|request| batch.add(request, &mut self.session));
+            _ = rest
+                .iter()
+                .all(|request| batch.add(request, &mut self.session));
             if batch.len() > 0 {
                 served += batch.len();
                 self.run_batch(batch).await?;
@@ -191,16 +205,23 @@ impl<'h, S: Stream> Conversation<'h, S> {
             self.authenticate(request).await?;
             Ok(Alone::Served)
         } else if self.session.client.is_none() {
-            let fault = Fault::new(Code::Authentication, "it made a call before it authenticated");
+            let fault = Fault::new(
+                Code::Authentication,
+                "it made a call before it authenticated",
+            );
             return Err(self.give_up(Some(call), fault).await);
         } else if let Some(fault) = unsupported::refusal_of(call) {
             Err(fault)
         } else if listeners::is_about_listening(call.method) {
-            self.change_listeners(request).await?.map(|()| Alone::Served)
+            self.change_listeners(request)
+                .await?
+                .map(|()| Alone::Served)
         } else if call.service() == MAP {
             self.serve_map_call(request).await
         } else {
-            self.serve_client_call(request).await.map(|()| Alone::Served)
+            self.serve_client_call(request)
+                .await
+                .map(|()| Alone::Served)
         };
         if self.connection.is_output_full() {
             self.connection.send_output().await?;
@@ -215,7 +236,8 @@ impl<'h, S: Stream> Conversation<'h, S> {
         let (method, name) = (request.call.method, request.fields.clone().read()?);
         let mut opened = self.open(name).await?;
         if errands::is_errand(method) {
-            self.errands.start(request, opened.map, self.service.caller())?;
+            self.errands
+                .start(request, opened.map, self.service.caller())?;
             return Ok(Alone::Served);
         }
         if keyed::is_on_lock(method) {
@@ -223,7 +245,9 @@ impl<'h, S: Stream> Conversation<'h, S> {
             self.session.maps.insert(name.as_bytes().into(), opened);
         }
         if keyed::takes_lock(method) && !self.session.is_enrolled() {
-            self.caller.enrol_holder(self.session.client.unwrap_or_default()).await?;
+            self.caller
+                .enrol_holder(self.session.client.unwrap_or_default())
+                .await?;
             self.session.enrolled_at = Some(Instant::now());
         }
         match batch::takes(method) {
@@ -285,7 +309,8 @@ impl<'h, S: Stream> Conversation<'h, S> {
             call.fail(&mut self.connection.output, &fault);
         }
         let sent = self.connection.send().await;
-        sent.err().unwrap_or(Hangup::Malformed(fault.message.into()))
+        sent.err()
+            .unwrap_or(Hangup::Malformed(fault.message.into()))
     }
 }
 

@@ -157,8 +157,18 @@ impl<'a> Keyed<'a> {
                 let (thread, timeout) = fields.read()?;
                 plain(thread, Action::delete(), Answer::Applied).within(timeout)
             }
-            DELETE => write(fields.read()?, Manner::Blind, Action::delete(), Answer::Applied),
-            EVICT => write(fields.read()?, Manner::Eviction, Action::delete(), Answer::Applied),
+            DELETE => write(
+                fields.read()?,
+                Manner::Blind,
+                Action::delete(),
+                Answer::Applied,
+            ),
+            EVICT => write(
+                fields.read()?,
+                Manner::Eviction,
+                Action::delete(),
+                Answer::Applied,
+            ),
             SET_TTL => {
                 // The message names no thread.
                 let (thread, renewal) = (0, Action::Renew(lifetime(fields.read()?, OF_MAP)));

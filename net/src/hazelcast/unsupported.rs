@@ -9,25 +9,110 @@ const COMPARE_AND_SET: &str = "use lock, get, set and unlock, or replace with th
 
 /// A structure's name, the numbers of its services, its name in proxies, and an alternative.
 const STRUCTURES: [(&str, &[u8], &str, &str); 19] = [
-    ("MultiMap", &[0x02], "hz:impl:multiMapService", "keep a collection as the value of an IMap"),
-    ("IQueue", &[0x03], "hz:impl:queueService", "use an ITopic, or an IMap with key locks"),
-    ("IList", &[0x05], "hz:impl:listService", "keep the list as the value of an IMap"),
-    ("ISet", &[0x06], "hz:impl:setService", "use the keys of an IMap"),
-    ("an executor", &[0x08], "hz:impl:executorService", ON_THE_CLIENT),
-    ("a durable executor", &[0x18], "hz:impl:durableExecutorService", ON_THE_CLIENT),
-    ("a scheduled executor", &[0x1A], "hz:impl:scheduledExecutorService", ON_THE_CLIENT),
-    ("ReplicatedMap", &[0x0D], "hz:impl:replicatedMapService", "use an IMap with a near cache"),
-    ("a transactional structure", &[0x0E, 0x0F, 0x10, 0x11, 0x12, 0x14], "hz:impl:xaService", "use key locks"),
-    ("JCache", &[0x13], "hz:impl:cacheService", "use an IMap, or Spring's HazelcastCacheManager"),
-    ("a continuous query cache", &[0x16], "", "use an entry listener with a predicate"),
-    ("Ringbuffer", &[0x17], "hz:impl:ringbufferService", "use an ITopic, or an IMap keyed by sequence"),
-    ("ReliableTopic", &[], "hz:impl:reliableTopicService", "use an ITopic"),
-    ("CardinalityEstimator", &[0x19], "hz:impl:cardinalityEstimatorService", "use the size of an IMap"),
-    ("FlakeIdGenerator", &[0x1C], "hz:impl:flakeIdGeneratorService", "use UUIDs"),
-    ("PNCounter", &[0x1D], "hz:impl:PNCounterService", "use an IMap's replace with the old value"),
+    (
+        "MultiMap",
+        &[0x02],
+        "hz:impl:multiMapService",
+        "keep a collection as the value of an IMap",
+    ),
+    (
+        "IQueue",
+        &[0x03],
+        "hz:impl:queueService",
+        "use an ITopic, or an IMap with key locks",
+    ),
+    (
+        "IList",
+        &[0x05],
+        "hz:impl:listService",
+        "keep the list as the value of an IMap",
+    ),
+    (
+        "ISet",
+        &[0x06],
+        "hz:impl:setService",
+        "use the keys of an IMap",
+    ),
+    (
+        "an executor",
+        &[0x08],
+        "hz:impl:executorService",
+        ON_THE_CLIENT,
+    ),
+    (
+        "a durable executor",
+        &[0x18],
+        "hz:impl:durableExecutorService",
+        ON_THE_CLIENT,
+    ),
+    (
+        "a scheduled executor",
+        &[0x1A],
+        "hz:impl:scheduledExecutorService",
+        ON_THE_CLIENT,
+    ),
+    (
+        "ReplicatedMap",
+        &[0x0D],
+        "hz:impl:replicatedMapService",
+        "use an IMap with a near cache",
+    ),
+    (
+        "a transactional structure",
+        &[0x0E, 0x0F, 0x10, 0x11, 0x12, 0x14],
+        "hz:impl:xaService",
+        "use key locks",
+    ),
+    (
+        "JCache",
+        &[0x13],
+        "hz:impl:cacheService",
+        "use an IMap, or Spring's HazelcastCacheManager",
+    ),
+    (
+        "a continuous query cache",
+        &[0x16],
+        "",
+        "use an entry listener with a predicate",
+    ),
+    (
+        "Ringbuffer",
+        &[0x17],
+        "hz:impl:ringbufferService",
+        "use an ITopic, or an IMap keyed by sequence",
+    ),
+    (
+        "ReliableTopic",
+        &[],
+        "hz:impl:reliableTopicService",
+        "use an ITopic",
+    ),
+    (
+        "CardinalityEstimator",
+        &[0x19],
+        "hz:impl:cardinalityEstimatorService",
+        "use the size of an IMap",
+    ),
+    (
+        "FlakeIdGenerator",
+        &[0x1C],
+        "hz:impl:flakeIdGeneratorService",
+        "use UUIDs",
+    ),
+    (
+        "PNCounter",
+        &[0x1D],
+        "hz:impl:PNCounterService",
+        "use an IMap's replace with the old value",
+    ),
     ("SQL", &[0x21], "", "use predicates, such as Predicates.sql"),
     ("Jet", &[0xFE], "", ON_THE_CLIENT),
-    ("the CP subsystem", &[0x07, 0x09, 0x0A, 0x0B, 0x0C, 0x1E, 0x1F, 0x22, 0x23], "", "use an IMap's key locks"),
+    (
+        "the CP subsystem",
+        &[0x07, 0x09, 0x0A, 0x0B, 0x0C, 0x1E, 0x1F, 0x22, 0x23],
+        "",
+        "use an IMap's key locks",
+    ),
 ];
 
 pub fn refusal_of(call: Call) -> Option<Fault> {
@@ -39,7 +124,11 @@ pub fn refusal_of(call: Call) -> Option<Fault> {
         0x012E..=0x0132 => needs_jvm("an entry processor", COMPARE_AND_SET),
         0x0141 | 0x0142 => Some(not_built("the event journal", "use an entry listener")),
         // On this code, the Java client does it by itself.
-        0x0148 => Some(without_jvm(Code::Unsupported, "replaceAll", COMPARE_AND_SET)),
+        0x0148 => Some(without_jvm(
+            Code::Unsupported,
+            "replaceAll",
+            COMPARE_AND_SET,
+        )),
         _ => {
             let mut structures = STRUCTURES.iter();
             let (feature, .., instead) = structures.find(|it| it.1.contains(&call.service()))?;
@@ -55,7 +144,10 @@ pub fn check_service(service: &str) -> Result<(), Fault> {
     }
     Err(match STRUCTURES.iter().find(|it| it.2 == service) {
         Some((feature, .., instead)) => not_built(feature, instead),
-        None => not_built(&format!("the service {:?}", format!("{service:.100}")), "use an IMap or an ITopic"),
+        None => not_built(
+            &format!("the service {:?}", format!("{service:.100}")),
+            "use an IMap or an ITopic",
+        ),
     })
 }
 

@@ -85,7 +85,14 @@ impl View {
         let info = |member| {
             let (attributes, other_addresses, is_lite) = (List::default(), List::default(), false);
             let address = Listed::address(member);
-            Struct((address, member.uuid, attributes, is_lite, Struct(RELEASE), other_addresses))
+            Struct((
+                address,
+                member.uuid,
+                attributes,
+                is_lite,
+                Struct(RELEASE),
+                other_addresses,
+            ))
         };
         (self.version, Vec::from_iter(self.listed.iter().map(info)))
     }

@@ -58,7 +58,8 @@ impl Waiting {
 
     fn check_room(&self) -> Result<(), Fault> {
         if self.requests >= WAITING_REQUESTS_MAX || self.bytes >= WAITING_BYTES_MAX {
-            let message = "too many of this client's calls are waiting for locks; make fewer at once";
+            let message =
+                "too many of this client's calls are waiting for locks; make fewer at once";
             return Err(Fault::new(Code::Overload, message));
         }
         Ok(())

@@ -93,7 +93,12 @@ impl<'a> Survey<'a, '_> {
             self.cost.copied_bytes += old_bytes;
         }
         match action {
-            Action::Get | Action::Touch | Action::Peek | Action::Look | Action::Watch | Action::Require(_) => {}
+            Action::Get
+            | Action::Touch
+            | Action::Peek
+            | Action::Look
+            | Action::Watch
+            | Action::Require(_) => {}
             Action::Delete { .. } => {
                 self.cost.intent.get_or_insert(Intent::Delete);
                 self.cost.written_bytes += Store::bytes_to_write(&key, 0);

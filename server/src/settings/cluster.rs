@@ -33,7 +33,7 @@ pub struct ClusterFlags {
 
     /// How many more members hold a copy of each key; fixed when the cluster is founded
     #[arg(long, value_name = "0..6", default_value = "2", value_parser = values::backups)]
-    backups: u8,
+    pub backups: u8,
 
     /// Join as a member that votes and holds no data
     #[arg(long, value_parser = values::switch)]
@@ -117,7 +117,7 @@ impl ClusterFlags {
     }
 }
 
-fn host_name() -> Result<String> {
+pub fn host_name() -> Result<String> {
     let name = nix::unistd::gethostname().context("the host has no name; give --host-name")?;
     Ok(name.to_string_lossy().to_lowercase())
 }

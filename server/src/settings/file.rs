@@ -22,6 +22,8 @@ pub struct File {
     defaults: BTreeMap<String, Vec<String>>,
     pub maps: BTreeMap<String, MapSettings>,
     pub stale_read_maps: BTreeSet<String>,
+    /// The fewest that each map needs.
+    pub backups: BTreeMap<String, u8>,
 }
 
 impl File {
@@ -45,6 +47,7 @@ impl File {
         let mut table = normalised(text.parse()?, setting_name)?;
 
         let (mut maps, mut stale_read_maps) = (BTreeMap::new(), BTreeSet::new());
+        let mut backups = BTreeMap::new();
         let tables = table
             .remove("maps")
             .map(|maps| as_table(maps, "maps"))
@@ -53,6 +56,7 @@ impl File {
             let section = read_section(as_table(section, &format!("maps.{name}"))?);
             let section = section.with_context(|| format!("under [maps.{name}]"))?;
             stale_read_maps.extend(section.stale_reads.then(|| name.clone()));
+            backups.extend(section.backups.map(|asked| (name.clone(), asked)));
             maps.insert(name, (&section.limits).into());
         }
         ensure!(
@@ -63,6 +67,7 @@ impl File {
             defaults: checked::<Flags>(table)?,
             maps,
             stale_read_maps,
+            backups,
         })
     }
 

@@ -105,6 +105,9 @@ pub struct MapSection {
 
     #[arg(long, value_parser = values::switch)]
     pub stale_reads: bool,
+
+    #[arg(long, value_parser = values::backups)]
+    pub backups: Option<u8>,
 }
 
 #[derive(Debug, Args)]

@@ -11,10 +11,10 @@ use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Command, FromArgMatches};
 use larder_engine::Options;
-use larder_net::hazelcast;
+use larder_net::hazelcast::{self, HazelcastOptions};
 use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
@@ -109,6 +109,7 @@ impl Settings {
             in_memory: data.is_none(),
         };
         check_map_names(&file, &redis)?;
+        check_backups(&file, flags.cluster.backups)?;
         flags.cluster.check()?;
         Ok(Self {
             cluster: flags.cluster,
@@ -129,6 +130,17 @@ impl Settings {
                 .threads
                 .unwrap_or(std::thread::available_parallelism().map_or(1, NonZero::get)),
             log_level: flags.log_level,
+        })
+    }
+
+    pub fn hazelcast_options(&self, bound: SocketAddr) -> Result<HazelcastOptions> {
+        Ok(HazelcastOptions {
+            host: match bound.ip() {
+                ip if ip.is_unspecified() => cluster::host_name()?,
+                ip => ip.to_string(),
+            },
+            port: bound.port(),
+            backups: self.cluster.backups,
         })
     }
 }
@@ -152,13 +164,33 @@ fn check_map_names(file: &File, redis: &RedisOptions) -> Result<()> {
         .map(|database| redis.map_name(database))
         .collect();
     served.extend([Cache::Map, Cache::Set].map(|cache| cache.name().into()));
-    if let Some(name) = file.maps.keys().find(|name| !served.contains(*name)) {
-        let served = Vec::from_iter(served).join(", ");
-        bail!(
-            "the settings file has limits for {name:?}, a map that no port serves; use one of {served}"
+    for name in file.maps.keys() {
+        if !served.contains(name) && !name.starts_with(hazelcast::PREFIX) {
+            let served = Vec::from_iter(served).join(", ");
+            bail!(
+                "the settings file has limits for {name:?}, a map that no port serves; use one of \
+                 {served}, or \"{}NAME\" for a Hazelcast map",
+                hazelcast::PREFIX
+            );
+        }
+        let stars_max = usize::from(!file.stale_read_maps.contains(name));
+        ensure!(
+            name.matches('*').count() <= stars_max,
+            "the settings file has too many * in {name:?}; use one at most, and none with stale-reads"
         );
     }
     Ok(())
+}
+
+/// Copies are kept by partition, so a map can ask for no more than all get.
+fn check_backups(file: &File, kept: u8) -> Result<()> {
+    match file.backups.iter().find(|(_, asked)| **asked > kept) {
+        Some((name, asked)) => bail!(
+            "the settings file asks for {asked} backups of {name:?}, and --backups keeps {kept} of \
+             every map; raise that, or ask for fewer"
+        ),
+        None => Ok(()),
+    }
 }
 
 fn addresses(flags: &PortFlags) -> Result<Vec<(Door, SocketAddr)>> {

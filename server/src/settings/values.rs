@@ -155,9 +155,14 @@ pub fn name(text: &str) -> Parsed<String> {
     (is_name.then_some(name)).ok_or("give 1 to 64 letters, digits, dots, - or _".into())
 }
 
-/// `NiFi` must not quietly name an empty map beside `nifi`.
+/// `NiFi` must not quietly name an empty map beside `nifi`. Hazelcast's own names keep their case.
 pub fn map_name(text: &str) -> String {
-    text.trim().to_ascii_lowercase()
+    match text.trim().split_once(':') {
+        Some((protocol, name)) => {
+            format!("{}:{}", protocol.trim().to_ascii_lowercase(), name.trim())
+        }
+        None => text.trim().to_ascii_lowercase(),
+    }
 }
 
 fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {

@@ -25,7 +25,7 @@ pub fn serve(data: &Path, flags: &[&str]) -> Command {
 
 /// The same, at the end of a command that wraps the binary.
 pub fn serve_under(mut command: Command, data: &Path, flags: &[&str]) -> Command {
-    for door in ["NIFI", "NIFI_SET", "REDIS", "ADMIN", "PEER"] {
+    for door in ["NIFI", "NIFI_SET", "REDIS", "HAZELCAST", "ADMIN", "PEER"] {
         command.env(format!("LARDER_{door}_PORT"), "0");
     }
     command.env("LARDER_DATA", data).arg("serve").args(flags);

@@ -117,7 +117,7 @@ impl Process {
                 zone: (self.number.checked_rem(setup.zones)).map(|zone| format!("zone{zone}")),
             },
             is_witness: setup.witnesses.contains(&self.number),
-            client_addresses: [("redis".into(), REDIS_PORT)].into(),
+            client_addresses: [("redis".into(), ([0; 4], REDIS_PORT).into())].into(),
             replace_after: setup.replace_after,
             backups: setup.backups,
             partitions: setup.partitions,

@@ -160,7 +160,9 @@ fn a_leader_that_stops_is_followed_at_once() {
 #[test]
 fn members_keep_their_identity_when_one_address_changes_and_when_all_do() {
     check(3, async |mut world| {
-        world.configure(|_, it| it.client_addresses = [("redis".into(), 6379)].into());
+        world.configure(|_, it| {
+            it.client_addresses = [("redis".into(), ([0; 4], 6379).into())].into()
+        });
         world.found(3).await;
         world.carry(2, 3);
         world.start(3);

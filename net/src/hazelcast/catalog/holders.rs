@@ -34,7 +34,9 @@ impl Caller {
             when: Condition::Present,
             fetch: false,
         };
-        let keys = clients.iter().map(|Uuid(client)| self.catalog.holders.key(client));
+        let keys = clients
+            .iter()
+            .map(|Uuid(client)| self.catalog.holders.key(client));
         let ops = Vec::from_iter(keys.map(|key| Op::Key(key, renewal.clone())));
         self.run(&ops).await.map(drop)
     }
@@ -55,7 +57,10 @@ impl Caller {
                 }
                 if is_gone[&client] {
                     let (when, fetch) = (Condition::Value { bytes, equal: true }, false);
-                    removals.push(Op::Key(locks.key_in(partition, key), Action::Delete { when, fetch }));
+                    removals.push(Op::Key(
+                        locks.key_in(partition, key),
+                        Action::Delete { when, fetch },
+                    ));
                 }
             }
             self.run(&removals).await?;
@@ -66,6 +71,8 @@ impl Caller {
     }
 
     fn end_of_grace(&self) -> Timestamp {
-        self.member.now().after(ABSENCE_MAX + HOLDER_RENEWAL_INTERVAL)
+        self.member
+            .now()
+            .after(ABSENCE_MAX + HOLDER_RENEWAL_INTERVAL)
     }
 }

@@ -76,7 +76,12 @@ impl Caller {
     }
 
     /// Returns the value that the action fetched.
-    async fn act(&mut self, map: Map, key: &[u8], action: Action<'_>) -> Result<Option<Bytes>, Fault> {
+    async fn act(
+        &mut self,
+        map: Map,
+        key: &[u8],
+        action: Action<'_>,
+    ) -> Result<Option<Bytes>, Fault> {
         self.run(&[Op::Key(map.key(key), action)]).await?;
         Ok(self.member.fetched(&self.outcomes, 0).await?)
     }

@@ -25,7 +25,10 @@ impl Caller {
         if self.act(objects, &key, Action::Get).await?.is_some() {
             return Ok(());
         }
-        match self.act(objects, &key, Action::put(&[], Condition::Absent)).await {
+        match self
+            .act(objects, &key, Action::put(&[], Condition::Absent))
+            .await
+        {
             // A full disk must not keep anyone from reading or deleting.
             Err(fault) if [Code::Overload, Code::Hazelcast].contains(&fault.code) => Ok(()),
             other => other.map(drop).map_err(Fault::repeatable),
@@ -34,7 +37,8 @@ impl Caller {
 
     pub async fn deregister(&mut self, service: &str, name: &str) -> Result<(), Fault> {
         let key = encode(&(service, name));
-        self.act(self.catalog.objects, &key, Action::delete()).await?;
+        self.act(self.catalog.objects, &key, Action::delete())
+            .await?;
         Ok(())
     }
 
@@ -49,7 +53,10 @@ impl Caller {
 
     pub async fn destroy_map(&mut self, map: Map) -> Result<(), Fault> {
         let locks = self.member.locks_of(map)?;
-        let cleared = self.run(&[Op::Clear(map), Op::Clear(locks)]).await.map(drop);
+        let cleared = self
+            .run(&[Op::Clear(map), Op::Clear(locks)])
+            .await
+            .map(drop);
         self.run(&[Op::Notice(map, Kind::Changed)]).await?;
         cleared
     }

@@ -26,7 +26,9 @@ impl Caller {
     }
 
     pub async fn schema(&mut self, id: i64) -> Result<Option<&Schema>, Fault> {
-        let stored = self.act(self.catalog.schemas, &id.to_le_bytes(), Action::Get).await?;
+        let stored = self
+            .act(self.catalog.schemas, &id.to_le_bytes(), Action::Get)
+            .await?;
         if let Some((name, fields)) = stored.as_ref().and_then(|it| postcard::from_bytes(it).ok()) {
             self.schemas.insert(id, Schema::new(name, fields)?);
         }

@@ -82,7 +82,10 @@ impl Caller {
             in_values: false,
             everywhere: true,
         };
-        (self.member.listen(self.catalog.settings, &mailbox, interest)).await;
+        (self
+            .member
+            .listen(self.catalog.settings, &mailbox, interest))
+        .await;
         loop {
             _ = mailbox.take();
             match self.load_settings().await {
@@ -111,7 +114,9 @@ impl Caller {
         let size = config.size as u64;
         match &*config.size_policy {
             "PER_NODE" => settings.max_entries = Some(size * members),
-            "PER_PARTITION" => settings.max_entries = Some(size * u64::from(self.member.partitions())),
+            "PER_PARTITION" => {
+                settings.max_entries = Some(size * u64::from(self.member.partitions()))
+            }
             "USED_HEAP_SIZE" | "USED_NATIVE_MEMORY_SIZE" => {
                 settings.max_bytes = Some((size << 20) * members);
             }

@@ -22,7 +22,10 @@ pub struct Walk {
 impl Walk {
     pub fn of_keys(parts: impl IntoIterator<Item = Map>) -> Self {
         Self {
-            unread: parts.into_iter().map(|it| (it, Cursor::default())).collect(),
+            unread: parts
+                .into_iter()
+                .map(|it| (it, Cursor::default()))
+                .collect(),
             read: VecDeque::new(),
             values: false,
         }
@@ -76,7 +79,8 @@ impl Caller {
                 unreachable!("the scan was not refused");
             };
             let partition = part.partition().map(u64::from);
-            page.next.take_if(|next| Some(next.partition()) != partition);
+            page.next
+                .take_if(|next| Some(next.partition()) != partition);
             page
         });
         Ok(pages.collect())

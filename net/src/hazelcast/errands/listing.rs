@@ -60,7 +60,10 @@ pub async fn serve(
         CONTAINS_VALUE => call.reply(out, contains(fields.read()?, map, caller).await?),
         AGGREGATE | AGGREGATE_WHERE => {
             let (Data(aggregator), predicate) = fields.read()?;
-            let (mut total, selection) = (Aggregator::parse(aggregator)?, Selection::new(map, predicate)?);
+            let (mut total, selection) = (
+                Aggregator::parse(aggregator)?,
+                Selection::new(map, predicate)?,
+            );
             selection.for_each(caller, |entry| total.add(entry)).await?;
             call.reply(out, total.finish()?.as_deref().map(Data));
         }
@@ -101,7 +104,15 @@ async fn page(
 ) -> Result<(), Fault> {
     type Anchors<'a> = Struct<(Packed<i32>, Vec<(Data<'a>, Data<'a>)>)>;
     type Keys<'a> = (Option<Data<'a>>, Option<Vec<Data<'a>>>);
-    type Holder<'a> = (Anchors<'a>, Option<Data<'a>>, Option<Data<'a>>, i32, i32, u8, Keys<'a>);
+    type Holder<'a> = (
+        Anchors<'a>,
+        Option<Data<'a>>,
+        Option<Data<'a>>,
+        i32,
+        i32,
+        u8,
+        Keys<'a>,
+    );
     let Struct((anchors, predicate, comparator, page_size, page, iteration_type, (key, keys))) =
         fields.read::<Struct<Holder>>()?;
     let Struct((Packed(pages), anchors)) = anchors;
@@ -110,17 +121,21 @@ async fn page(
         page,
         page_size,
         iteration_type,
-        anchors: Vec::from_iter(anchors.map(|(page, (key, value))| (page, key.0.into(), value.0.into()))),
+        anchors: Vec::from_iter(
+            anchors.map(|(page, (key, value))| (page, key.0.into(), value.0.into())),
+        ),
         comparator: comparator.map(|it| it.0),
     })?;
     let keys = keys.unwrap_or_else(|| Vec::from_iter(key));
+    let predicate = predicate.map(|Data(it)| Predicate::parse(it)).transpose()?;
     let selection = Selection::near(map, predicate, &keys)?;
     selection.for_each(caller, |entry| pager.add(entry)).await?;
 
     let (found, mut list) = (pager.finish(), List::default());
     let item = Item::read(call.method, &mut fields)?;
     item.add_all(&found.entries, &mut list, caller).await?;
-    let anchors = (found.anchors.iter()).map(|(page, key, value)| (*page, (Data(key), Data(value))));
+    let anchors =
+        (found.anchors.iter()).map(|(page, key, value)| (*page, (Data(key), Data(value))));
     let (pages, anchors): (Vec<_>, Vec<_>) = anchors.unzip();
     call.reply(out, (list, Struct((Packed(pages), anchors))));
     Ok(())
@@ -151,7 +166,10 @@ async fn fetch(
         Some(&(..0, _)) => None,
         _ => Some(start),
     };
-    let (limit, mut list) = (limit.clamp(1, FETCHED_ENTRIES_MAX) as usize, List::default());
+    let (limit, mut list) = (
+        limit.clamp(1, FETCHED_ENTRIES_MAX) as usize,
+        List::default(),
+    );
     while let (Some(cursor), 0) = (next, list.bytes()) {
         let (part, values) = (map.only(partition), call.method != FETCH_KEYS);
         for page in caller.pages(&[(part, cursor)], limit, values).await? {
@@ -180,7 +198,12 @@ impl Item {
         })
     }
 
-    async fn add_all(&self, pairs: &[Pair], list: &mut List, caller: &mut Caller) -> Result<(), Fault> {
+    async fn add_all(
+        &self,
+        pairs: &[Pair],
+        list: &mut List,
+        caller: &mut Caller,
+    ) -> Result<(), Fault> {
         for pair @ (key, value) in pairs {
             match self {
                 Self::Key => list.push(Data(key)),

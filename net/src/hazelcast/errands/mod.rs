@@ -69,7 +69,8 @@ impl Errands {
     pub fn start(&self, request: &Request, map: Map, mut caller: Caller) -> Result<(), Fault> {
         let bytes = (request.bytes.len() + ERRAND_OVERHEAD_BYTES).min(QUEUED_BYTES_MAX);
         let Ok(room) = self.room.clone().try_acquire_many_owned(bytes as u32) else {
-            let message = "too many of this client's calls on whole maps are waiting; make fewer at once";
+            let message =
+                "too many of this client's calls on whole maps are waiting; make fewer at once";
             return Err(Fault::new(Code::Overload, message));
         };
         let (replies, turns) = (self.replies.clone(), self.turns.clone());

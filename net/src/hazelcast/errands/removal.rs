@@ -7,6 +7,7 @@ use super::selection::Selection;
 use crate::event::Kind;
 use crate::hazelcast::catalog::{Caller, Walk};
 use crate::hazelcast::fault::Fault;
+use crate::hazelcast::query::Predicate;
 use crate::hazelcast::session::place;
 use crate::hazelcast::wire::{Data, Method, Reader};
 use crate::op::{Action, Author, Condition, Manner, Op, Outcome};
@@ -41,8 +42,16 @@ pub async fn serve(
 
 /// Returns how many entries went. A partition without locks takes one record.
 async fn clear(map: Map, caller: &mut Caller) -> Result<u64, Fault> {
-    let steps = |part| [Op::Count(part), unless_locked(Manner::Quiet), Op::Clear(part)];
-    let outcomes = caller.run(&Vec::from_iter(parts_of(map).flat_map(steps))).await?;
+    let steps = |part| {
+        [
+            Op::Count(part),
+            unless_locked(Manner::Quiet),
+            Op::Clear(part),
+        ]
+    };
+    let outcomes = caller
+        .run(&Vec::from_iter(parts_of(map).flat_map(steps)))
+        .await?;
     let (mut count, mut with_locks) = (0, Vec::new());
     for (part, [held, _, cleared]) in std::iter::zip(parts_of(map), outcomes.as_chunks().0) {
         match cleared.is_done()? {
@@ -54,23 +63,29 @@ async fn clear(map: Map, caller: &mut Caller) -> Result<u64, Fault> {
     let mut walk = Walk::of_keys(with_locks);
     while let Some((_, page)) = walk.next(caller).await? {
         let keys = page.keys.iter().map(|key| place(map, Data(key)));
-        let ops = keys.flat_map(|key| [unless_locked(Manner::Quiet), Op::Key(key, Action::delete())]);
+        let ops =
+            keys.flat_map(|key| [unless_locked(Manner::Quiet), Op::Key(key, Action::delete())]);
         let outcomes = caller.run(&Vec::from_iter(ops)).await?.iter();
-        count += outcomes.filter(|it| matches!(it, Outcome::Key(it) if it.applied)).count() as u64;
+        count += outcomes
+            .filter(|it| matches!(it, Outcome::Key(it) if it.applied))
+            .count() as u64;
     }
     Ok(count)
 }
 
 /// An entry that is written meanwhile stays, since it may no longer match.
 async fn remove_where(predicate: Data<'_>, map: Map, caller: &mut Caller) -> Result<(), Fault> {
-    let mut selection = Selection::new(map, Some(predicate))?;
+    let mut selection = Selection::near(map, Some(Predicate::parse_filter(predicate.0)?), &[])?;
     while let Some(pairs) = selection.next(caller).await.map_err(Fault::in_part)? {
         let ops = pairs.iter().flat_map(|(key, bytes)| {
             let (when, fetch) = (Condition::Value { bytes, equal: true }, false);
             let removal = Op::Key(place(map, Data(key)), Action::Delete { when, fetch });
             [unless_locked(Manner::Plain), removal]
         });
-        caller.run(&Vec::from_iter(ops)).await.map_err(Fault::in_part)?;
+        caller
+            .run(&Vec::from_iter(ops))
+            .await
+            .map_err(Fault::in_part)?;
     }
     Ok(())
 }

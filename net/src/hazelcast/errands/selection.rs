@@ -6,7 +6,7 @@ use larder_engine::Map;
 
 use super::parts_of;
 use crate::hazelcast::catalog::{Caller, Walk};
-use crate::hazelcast::fault::Fault;
+use crate::hazelcast::fault::{Code, Fault};
 use crate::hazelcast::query::{Entry, Predicate, QueryError};
 use crate::hazelcast::session::partition_of;
 use crate::hazelcast::wire::Data;
@@ -29,13 +29,20 @@ impl Selection {
     }
 
     pub fn new(map: Map, predicate: Option<Data>) -> Result<Self, Fault> {
+        let predicate = predicate.map(|Data(it)| Predicate::parse(it)).transpose()?;
         Self::near(map, predicate, &[])
     }
 
     /// Only in the partitions of some keys, if any are given here or in the predicate.
-    pub fn near(map: Map, predicate: Option<Data>, keys: &[Data]) -> Result<Self, Fault> {
-        let predicate = predicate.map(|Data(it)| Predicate::parse(it)).transpose()?;
-        let named = predicate.iter().filter_map(Predicate::partition_keys).flatten();
+    pub fn near(map: Map, predicate: Option<Predicate>, keys: &[Data]) -> Result<Self, Fault> {
+        if predicate.as_ref().is_some_and(Predicate::is_paging) {
+            let message = "a paging predicate works only in keySet, values and entrySet";
+            return Err(Fault::new(Code::IllegalArgument, message));
+        }
+        let named = predicate
+            .iter()
+            .filter_map(Predicate::partition_keys)
+            .flatten();
         let keys = named.map(Vec::as_slice).chain(keys.iter().map(|key| key.0));
         let partitions = BTreeSet::from_iter(keys.map(|key| partition_of(key, map.partitions())));
         let walk = match partitions.is_empty() {
@@ -48,7 +55,9 @@ impl Selection {
     /// Some more of them, perhaps none. Returns `None` at the end.
     pub async fn next(&mut self, caller: &mut Caller) -> Result<Option<Vec<Pair>>, Fault> {
         match self.walk.next(caller).await? {
-            Some((_, page)) => choose(page, self.predicate.as_ref(), caller).await.map(Some),
+            Some((_, page)) => choose(page, self.predicate.as_ref(), caller)
+                .await
+                .map(Some),
             None => Ok(None),
         }
     }
@@ -93,6 +102,12 @@ pub async fn examine<T>(
     caller: &mut Caller,
     mut work: impl FnMut(&Entry) -> Result<T, QueryError>,
 ) -> Result<T, Fault> {
-    let examined = caller.with_schemas(|schemas| work(&Entry { key, value, schemas }));
+    let examined = caller.with_schemas(|schemas| {
+        work(&Entry {
+            key,
+            value,
+            schemas,
+        })
+    });
     examined.await
 }

@@ -23,10 +23,20 @@ type Values<'e> = [Option<Cow<'e, [u8]>>; 2];
 
 impl<S: Stream> Conversation<'_, S> {
     pub(in crate::hazelcast) async fn deliver_events(&mut self) -> Result<(), Hangup> {
-        for heard in self.listeners.events.take().map_err(|_| Hangup::NotReading)? {
+        for heard in self
+            .listeners
+            .events
+            .take()
+            .map_err(|_| Hangup::NotReading)?
+        {
             self.deliver_event(&heard).await?;
         }
-        for delivery in self.listeners.messages.take().map_err(|_| Hangup::NotReading)? {
+        for delivery in self
+            .listeners
+            .messages
+            .take()
+            .map_err(|_| Hangup::NotReading)?
+        {
             self.deliver_message(&delivery).await?;
         }
         Ok(())
@@ -46,18 +56,26 @@ impl<S: Stream> Conversation<'_, S> {
             }
         }
 
-        let (ids, partition) = ((self.session.me, self.view.cluster), i32::from(event.partition));
+        let (ids, partition) = (
+            (self.session.me, self.view.cluster),
+            i32::from(event.partition),
+        );
         let listeners = audience.listeners.values();
-        for Listener { call, purpose, .. } in listeners.filter(|it| self.listeners.hears(it, *is_local)) {
+        for Listener { call, purpose, .. } in
+            listeners.filter(|it| self.listeners.hears(it, *is_local))
+        {
             let (key, out) = (event.key.as_deref(), &mut self.connection.output);
             match purpose {
                 Purpose::NearCache => invalidate(out, *call, key, partition, ids),
                 Purpose::Objects => tell_of_object(out, *call, event, ids.0),
                 Purpose::Entries(filter) => {
-                    let Some((kind, count)) = filter.choose(event, &values, &mut self.caller).await else {
+                    let Some((kind, count)) = filter.choose(event, &values, &mut self.caller).await
+                    else {
                         continue;
                     };
-                    let shown = values.each_ref().map(|it| it.as_deref().filter(|_| filter.wants_values));
+                    let shown = values
+                        .each_ref()
+                        .map(|it| it.as_deref().filter(|_| filter.wants_values));
                     let ([new, old], merging) = (shown.map(|it| it.map(Data)), Null);
                     let fields = (key.map(Data), new, old, merging, kind, ids.0, count);
                     call.event(out, EVENT, partition, fields);
@@ -100,7 +118,12 @@ impl<S: Stream> Conversation<'_, S> {
 
 impl Filter {
     /// The event's type and how many entries it concerns, if the listener wants it.
-    async fn choose(&self, event: &Event, values: &Values<'_>, caller: &mut Caller) -> Option<(i32, i32)> {
+    async fn choose(
+        &self,
+        event: &Event,
+        values: &Values<'_>,
+        caller: &mut Caller,
+    ) -> Option<(i32, i32)> {
         let (kind, count) = match event.kind {
             Kind::Added => (1, 1),
             Kind::Removed => (2, 1),
@@ -112,12 +135,24 @@ impl Filter {
             Kind::Changed | Kind::Missed => return None,
         };
         let key = event.key.as_deref();
-        if self.types & kind == 0 || (self.key.as_deref().zip(key)).is_some_and(|(it, key)| it != key) {
+        if self.types & kind == 0
+            || (self.key.as_deref().zip(key)).is_some_and(|(it, key)| it != key)
+        {
             return None;
         }
         if let Some((predicate, key)) = self.predicate.as_ref().zip(key) {
-            let value = values.iter().flatten().next().map_or(&NULL_BLOB[..], |it| it);
-            let matches = caller.with_schemas(|schemas| predicate.matches(&Entry { key, value, schemas }));
+            let value = values
+                .iter()
+                .flatten()
+                .next()
+                .map_or(&NULL_BLOB[..], |it| it);
+            let matches = caller.with_schemas(|schemas| {
+                predicate.matches(&Entry {
+                    key,
+                    value,
+                    schemas,
+                })
+            });
             // As in Hazelcast, an entry that the predicate cannot judge does not match.
             matches.await.ok().filter(|&matches| matches)?;
         }
@@ -126,7 +161,13 @@ impl Filter {
 }
 
 /// Without a key, all. The source is this member, so that the writer's own cache obeys too.
-fn invalidate(out: &mut Vec<u8>, call: Call, key: Option<&[u8]>, partition: i32, (member, cluster): (Uuid, Uuid)) {
+fn invalidate(
+    out: &mut Vec<u8>,
+    call: Call,
+    key: Option<&[u8]>,
+    partition: i32,
+    (member, cluster): (Uuid, Uuid),
+) {
     let fields = (key.map(Data), member, cluster, INVALIDATION_SEQUENCE);
     call.event(out, EVENT, partition, fields);
 }

@@ -105,7 +105,12 @@ impl Listeners {
     }
 
     /// Gets ready for a listener. What has arrived by the time this returns is not for it.
-    async fn expect(&mut self, source: &Source, map: Option<Map>, listener: &Listener) -> Result<(), Fault> {
+    async fn expect(
+        &mut self,
+        source: &Source,
+        map: Option<Map>,
+        listener: &Listener,
+    ) -> Result<(), Fault> {
         if self.sources.len() == LISTENERS_MAX {
             let message = format!("a connection may have {LISTENERS_MAX} listeners; remove some");
             return Err(Fault::new(Code::Overload, message));

@@ -33,20 +33,29 @@ pub fn is_about_listening(method: Method) -> bool {
         || is_for_nothing(method)
         || matches!(
             method,
-            ADD_OBJECTS | ADD_TO_KEY_WHERE..=ADD_TO_MAP | FETCH_NEAR_CACHE_METADATA | ADD_NEAR_CACHE | ADD_TO_TOPIC
+            ADD_OBJECTS | ADD_TO_KEY_WHERE
+                ..=ADD_TO_MAP | FETCH_NEAR_CACHE_METADATA | ADD_NEAR_CACHE | ADD_TO_TOPIC
         )
 }
 
 fn is_removal(method: Method) -> bool {
     matches!(
         method,
-        REMOVE_PARTITION_LOST | REMOVE_OBJECTS | REMOVE_MIGRATIONS | REMOVE_FROM_MAP | REMOVE_MAP_PARTITION_LOST | REMOVE_FROM_TOPIC
+        REMOVE_PARTITION_LOST
+            | REMOVE_OBJECTS
+            | REMOVE_MIGRATIONS
+            | REMOVE_FROM_MAP
+            | REMOVE_MAP_PARTITION_LOST
+            | REMOVE_FROM_TOPIC
     )
 }
 
 /// Whether it adds a listener that never hears anything.
 fn is_for_nothing(method: Method) -> bool {
-    matches!(method, ADD_PARTITION_LOST | ADD_BACKUPS | ADD_MIGRATIONS | ADD_MAP_PARTITION_LOST)
+    matches!(
+        method,
+        ADD_PARTITION_LOST | ADD_BACKUPS | ADD_MIGRATIONS | ADD_MAP_PARTITION_LOST
+    )
 }
 
 impl<S: Stream> Conversation<'_, S> {
@@ -61,7 +70,10 @@ impl<S: Stream> Conversation<'_, S> {
         if is_removal(call.method) {
             self.deliver_events().await?;
             let id = request.fields.clone().read();
-            let was_there = self.listeners.remove(id.expect("it is a fixed field")).await;
+            let was_there = self
+                .listeners
+                .remove(id.expect("it is a fixed field"))
+                .await;
             call.reply(&mut self.connection.output, was_there);
             return Ok(Ok(()));
         }
@@ -81,7 +93,10 @@ impl<S: Stream> Conversation<'_, S> {
         Ok(Ok(()))
     }
 
-    async fn expect_listener(&mut self, request: &Request<'_>) -> Result<(Source, Listener), Fault> {
+    async fn expect_listener(
+        &mut self,
+        request: &Request<'_>,
+    ) -> Result<(Source, Listener), Fault> {
         let (call, mut fields) = (request.call, request.fields.clone());
         let (mut source, mut map) = (Source::Nowhere, None::<Map>);
         let purpose = match call.method {
@@ -103,7 +118,9 @@ impl<S: Stream> Conversation<'_, S> {
                 let has_key = matches!(method, ADD_TO_KEY | ADD_TO_KEY_WHERE);
                 let key = has_key.then(|| fields.read::<Data>()).transpose()?;
                 let predicate = match method {
-                    ADD_TO_KEY_WHERE | ADD_TO_MAP_WHERE => Some(Predicate::parse(fields.read()?)?),
+                    ADD_TO_KEY_WHERE | ADD_TO_MAP_WHERE => {
+                        Some(Predicate::parse_filter(fields.read()?)?)
+                    }
                     _ => None,
                 };
                 let (wants_values, types) = fields.read()?;
@@ -130,10 +147,15 @@ impl<S: Stream> Conversation<'_, S> {
     /// is cleared whenever it may have missed one.
     fn send_near_cache_metadata(&mut self, request: &Request<'_>) -> Result<(), Fault> {
         let (names, asked): (Vec<&str>, Uuid) = request.fields.clone().read()?;
-        let sequences = names.into_iter().map(|name| (name, Packed::<(i32, i64)>(Vec::new())));
+        let sequences = names
+            .into_iter()
+            .map(|name| (name, Packed::<(i32, i64)>(Vec::new())));
         let partitions = 0..i32::from(self.service.identity.partitions);
         let ids = Packed(partitions.map(|it| (it, self.view.cluster)).collect());
-        (request.call).reply(&mut self.connection.output, (Vec::from_iter(sequences), ids));
+        (request.call).reply(
+            &mut self.connection.output,
+            (Vec::from_iter(sequences), ids),
+        );
 
         // It asks through us because it has no connection there, and so hears nothing from there.
         if asked != self.session.me {

@@ -104,12 +104,19 @@ impl Call {
     /// `number` counts a method's kinds of event from zero.
     pub fn event(self, out: &mut Vec<u8>, number: u8, partition: i32, fields: impl Write) {
         let head = (self.type_of(2 + number), self.correlation, partition);
-        Writer::new(out).fields(WHOLE | EVENT, &(head, fields)).finish();
+        Writer::new(out)
+            .fields(WHOLE | EVENT, &(head, fields))
+            .finish();
     }
 
     #[cold]
     pub fn fail(self, out: &mut Vec<u8>, fault: &Fault) {
-        let error = (fault.code as i32, "Larder", &*fault.message, List::default());
+        let error = (
+            fault.code as i32,
+            "Larder",
+            &*fault.message,
+            List::default(),
+        );
         self.begin_reply(out, 0, &vec![Struct(error)]).finish();
     }
 

@@ -200,7 +200,11 @@ impl<'a, T: Read<'a>> Read<'a> for Packed<T> {
 impl<'a, T: Read<'a>> Read<'a> for Struct<T> {
     fn read(reader: &mut Reader<'a>) -> Result<Self, Fault> {
         reader.frame(BEGIN)?;
-        let fixed = if T::HAS_FIXED { reader.read()? } else { &[][..] };
+        let fixed = if T::HAS_FIXED {
+            reader.read()?
+        } else {
+            &[][..]
+        };
         let outer = std::mem::replace(&mut reader.fixed, fixed);
         let fields = reader.read()?;
         reader.fixed = outer;

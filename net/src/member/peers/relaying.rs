@@ -26,7 +26,10 @@ pub(super) struct Relay<'m> {
 
 impl Member {
     /// Tells the others at once which of a map's events to send. The result waits until they do.
-    pub(in crate::member) fn tell_interest(&self, map: Map) -> impl Future<Output: Send> + Send + use<> {
+    pub(in crate::member) fn tell_interest(
+        &self,
+        map: Map,
+    ) -> impl Future<Output: Send> + Send + use<> {
         self.tell_interest_to(map, |_| true)
     }
 

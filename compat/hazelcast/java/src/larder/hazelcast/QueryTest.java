@@ -31,6 +31,7 @@ import com.hazelcast.query.PagingPredicate;
 import com.hazelcast.query.Predicate;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -104,7 +105,9 @@ class QueryTest extends OnEverySetup {
         assertFinds(map, sql("fruit NOT LIKE 'p%' and grams between 100 and 600"), 1, 2);
         assertFinds(map, sql("fruit IN (plum, 'fig') OR fruit = null"), 0, 2, 5);
         assertFinds(map, partitionPredicate(3, equal("grams", 250)), 3);
-        assertFinds(map, multiPartitionPredicate(Set.of(1, 3), alwaysTrue()), 1, 3);
+        // Set.of would be sent in Java's own serialization, which takes a JVM to read.
+        Set<Integer> keys = new HashSet<>(Set.of(1, 3));
+        assertFinds(map, multiPartitionPredicate(keys, alwaysTrue()), 1, 3);
     }
 
     @Test

@@ -2,6 +2,7 @@ package larder.hazelcast;
 
 import static com.hazelcast.query.Predicates.alwaysTrue;
 import static com.hazelcast.query.Predicates.equal;
+import static com.hazelcast.query.Predicates.multiPartitionPredicate;
 import static com.hazelcast.query.Predicates.pagingPredicate;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -79,7 +80,9 @@ class RefusalTest extends OnEverySetup {
         assertRefused(any, "predicate", () -> map.removeAll(custom));
         assertRefused(any, "comparator", () -> map.keySet(pagingPredicate(order, 5)));
         assertRefused(any, "projection", () -> map.project(projection));
-        assertRefused(any, "java", () -> map.keySet(equal("seconds", 0)));
+        assertRefused(any, "query inside", () -> map.keySet(equal("seconds", 0)));
+        assertRefused(any, "partition keys",
+                () -> map.keySet(multiPartitionPredicate(Set.of(1), alwaysTrue())));
         assertEquals(1, map.size());
     }
 

@@ -9,6 +9,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.hazelcast.map.IMap;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -35,6 +36,13 @@ class NearCacheTest extends OnEverySetup {
         }), "the near cache does not hold what was read");
     }
 
+    /** Not getAll, which asks the server for every key as soon as one is not cached. */
+    private Map<Integer, Integer> read(Set<Integer> keys) {
+        Map<Integer, Integer> found = new HashMap<>();
+        keys.forEach(key -> found.compute(key, (same, none) -> cached.get(key)));
+        return found;
+    }
+
     @Test
     void everyKindOfWriteInvalidates() throws Exception {
         Set<Integer> keys = squares(12).keySet();
@@ -52,7 +60,7 @@ class NearCacheTest extends OnEverySetup {
         writer.evict(9);
         writer.removeAll(equal("__key", 10));
         assertBecomes(Map.of(0, -1, 1, -1, 2, -1, 3, -1, 4, -1, 5, -1, 11, 121),
-                () -> cached.getAll(keys));
+                () -> read(keys));
     }
 
     @Test
@@ -68,10 +76,10 @@ class NearCacheTest extends OnEverySetup {
         Set<Integer> keys = squares(50).keySet();
         for (Runnable empty : List.<Runnable>of(writer::clear, writer::evictAll)) {
             writer.putAll(squares(50));
-            assertBecomes(squares(50), () -> cached.getAll(keys));
+            assertBecomes(squares(50), () -> read(keys));
             warm(cached, keys);
             empty.run();
-            assertBecomes(Map.of(), () -> cached.getAll(keys));
+            assertBecomes(Map.of(), () -> read(keys));
         }
     }
 
@@ -81,7 +89,7 @@ class NearCacheTest extends OnEverySetup {
         cached.set(2, 2, 4, SECONDS);
         cached.set(3, 3, 0, SECONDS, 4, SECONDS);
         warm(cached, Set.of(1, 2, 3));
-        assertBecomes(Map.of(), () -> cached.getAll(Set.of(1, 2, 3)));
+        assertBecomes(Map.of(), () -> read(Set.of(1, 2, 3)));
     }
 
     @Test

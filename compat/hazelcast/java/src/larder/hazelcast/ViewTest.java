@@ -58,11 +58,12 @@ class ViewTest {
         IntStream.range(0, 50).forEach(locked::unlock);
     }
 
-    /** Hazelcast's members, and its client, would wait a minute for the frozen one. */
+    /** Hazelcast's members would wait a minute for the frozen one. */
     @Test
     @LarderOnly
     void aFrozenMemberIsLeftAndTakenBack() throws Exception {
-        Larder frozen = grid.members().get(0);
+        // A client hears of changes only from the member that it reached first.
+        Larder frozen = grid.members().get(2);
         frozen.signal("STOP");
         assertWritesInvalidate(-1);
         frozen.signal("CONT");

@@ -21,7 +21,9 @@ import com.hazelcast.aggregation.Aggregators;
 import com.hazelcast.projection.Projection;
 import com.hazelcast.projection.Projections;
 import com.hazelcast.query.Predicate;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.function.Function;
@@ -77,8 +79,13 @@ final class Queries {
     }
 
     Named<Aggregator<Object, ?>> aggregator() {
-        String kind = dice.among(List.copyOf(AGGREGATORS.keySet()));
-        String path = attribute().path();
+        Attribute attribute = attribute();
+        String path = attribute.path();
+        List<String> kinds = new ArrayList<>(AGGREGATORS.keySet());
+        if (!dice.oneIn(5)) {
+            kinds.removeIf(kind -> !fits(kind, attribute.samples().get(0)));
+        }
+        String kind = dice.among(kinds);
         return new Named<>(kind + "(" + path + ")", AGGREGATORS.get(kind).apply(path));
     }
 
@@ -142,6 +149,13 @@ final class Queries {
 
     private Attribute attribute() {
         return dice.among(data.attributes);
+    }
+
+    private static boolean fits(String aggregator, Object sample) {
+        String type = sample.getClass().getSimpleName().toLowerCase(Locale.ROOT);
+        return aggregator.toLowerCase(Locale.ROOT).startsWith(type)
+                || !aggregator.matches(".*(Sum|Avg)")
+                || sample instanceof Number && aggregator.matches("(f|number).*");
     }
 
     private static boolean isText(Attribute attribute) {

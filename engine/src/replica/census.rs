@@ -16,15 +16,6 @@ use crate::store::Store;
 const GROUP_RECORDS: usize = 64;
 
 impl Store {
-    /// Makes a running store [replicated](crate::Options::replicated), if it is not. This reads the
-    /// whole log, and leaves no partition led.
-    pub fn become_replica(&mut self) -> Result<()> {
-        match std::mem::replace(&mut self.options.replicated, true) {
-            true => Ok(()),
-            false => self.take_census().map_err(|error| self.stop(error)),
-        }
-    }
-
     pub(crate) fn take_census(&mut self) -> Result<()> {
         let Self {
             log, maps, replica, ..

@@ -168,6 +168,10 @@ impl Store {
 
     #[inline]
     fn note(&mut self, map: u16, partition: u16, revision: u64, deed: Deed) {
+        // It may have digests already, and yet nobody to drain its changes.
+        if !self.options.replicated {
+            return;
+        }
         self.replica.note_revision(partition, revision);
         self.replica.journal.push(Noted {
             map,

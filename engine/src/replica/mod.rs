@@ -8,6 +8,7 @@
 mod apply;
 mod census;
 mod compare;
+mod conversion;
 mod damage;
 mod digests;
 mod journal;
@@ -35,6 +36,7 @@ pub(crate) struct Replica {
     journal: Vec<journal::Noted>,
     /// Partitions with damage that the caller has yet to hear of.
     damaged: BTreeSet<u16>,
+    conversion: conversion::Conversion,
 }
 
 #[derive(Default)]

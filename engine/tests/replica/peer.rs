@@ -45,11 +45,20 @@ impl Peer {
 
     /// The other maps come first, so that the usual ones get different numbers.
     pub fn with_other_maps(map_defaults: MapSettings, others: &[&str]) -> Self {
+        Self::open(map_defaults, others, true)
+    }
+
+    /// It leads everything, and has nothing to send.
+    pub fn alone() -> Self {
+        Self::open(MapSettings::default(), &[], false)
+    }
+
+    fn open(map_defaults: MapSettings, others: &[&str], replicated: bool) -> Self {
         let options = Options {
             map_defaults,
             geometry: Geometry::new(4096, 64).unwrap(),
             seed: Some(7),
-            replicated: true,
+            replicated,
             ..Options::default()
         };
         let (disk, now) = (Arc::new(Checkpointed::default()), Timestamp(1000));

@@ -335,3 +335,35 @@ fn an_overdraft_is_admitted_when_a_write_is_not() {
     peer.reopen(false);
     assert_eq!(peer.keys(map), [1]);
 }
+
+#[test]
+fn a_store_that_becomes_replicated_between_writes_has_true_digests() {
+    const KEYS: u32 = 12_000;
+    let mut peer = Peer::alone();
+    let write = |peer: &mut Peer, number: u32, deletes: bool| {
+        let (name, map) = (number.to_le_bytes(), peer.maps[number as usize % 2]);
+        let value = b"plum"[..].into();
+        peer.insist(|store, now| match deletes {
+            true => store.entry(map.key(&name), now)?.delete().map(drop),
+            false => (store.put(map.key(&name), &value, Lifetime::OfMap, now)).map(drop),
+        });
+    };
+    (0..KEYS).for_each(|number| write(&mut peer, number, false));
+
+    let mut steps = 0;
+    while peer.store.prepare_to_replicate() {
+        steps += 1;
+        for number in (steps..KEYS + 500).step_by(37) {
+            write(&mut peer, number, number % 3 == 0);
+        }
+        peer.tidy();
+    }
+    assert!(steps >= KEYS / 2500, "it took only {steps} steps");
+    assert!(peer.outbox.is_empty());
+
+    peer.store.become_replica();
+    for part in spread(&peer).into_iter().chain([peer.part(WHOLE, 0)]) {
+        assert!(!peer.audit(part).is_empty());
+    }
+    assert_eq!(peer.store.latest(3), peer.store.revision());
+}

@@ -53,7 +53,7 @@ impl State {
         contacts: Contacts,
         clock: &dyn Clock,
     ) -> Result<(), Error> {
-        self.store.become_replica()?;
+        self.store.become_replica();
         self.store.lift_limits(receipt::MAP_NAME);
         let receipts = (self.names).open(&mut self.store, receipt::MAP_NAME, Placement::Spread)?;
         self.shared = Some(SharedWithPeers {

@@ -39,6 +39,9 @@ impl Member {
     pub(super) async fn grow(&self, cluster: &Cluster) -> Result<(), MemberError> {
         cluster.charter().await?;
         note_durability(cluster, self.durability()).await?;
+        // Before anybody is let in, whose clients would have to wait for it.
+        let prepare = |member: Self| move || member.0.state.lock().store.prepare_to_replicate();
+        while off_thread(prepare(self.clone())).await {}
         cluster.enter(Loss::Nothing).await?;
         let mut table = cluster.table();
         while (table.partitions.iter()).any(|row| row.primary != Some(cluster.me())) {

@@ -62,6 +62,8 @@ pub enum Bug {
     LeadFromBehind,
     /// A member whose store is gone stays in the in-sync sets.
     StayInSyncAfterLoss,
+    /// A member drops a copy on its own table's word, though a primary has shown it a later one.
+    DropCopyOnStaleTable,
     /// An in-sync copy gets its difference in several batches.
     RepairInPieces,
     /// A copy grants room that its disk does not have.

@@ -84,6 +84,11 @@ pub async fn keep_shaping(shared: Arc<Shared>) {
         };
         if contacts.hears_majority() && shared.entered.get().is_some() {
             shape_roster(&shared, &survey).await;
+            // Votes come before copies, so that a cluster which looks whole can lose any member.
+            if shared.table().roster != table.roster {
+                continue;
+            }
+            write_off_copies(&shared, &survey).await;
             replaced.retain(|&it| !contacts.hears(it) && table.members.contains_key(&it));
             replaced.append(&mut survey.overdue());
             let wanted = (survey.holders(&replaced), table.placement());
@@ -115,6 +120,17 @@ async fn shape_roster(shared: &Shared, survey: &Survey<'_>) {
     {
         tracing::info!(%heir, "passing on the Raft leadership");
         raft.pass_leadership(shared, heir).await;
+    }
+}
+
+async fn write_off_copies(shared: &Arc<Shared>, survey: &Survey<'_>) {
+    let edits = survey.write_offs();
+    let partitions = edits.len();
+    if partitions > 0 && propose(shared, Command::Edit(edits), BRIEFLY).await {
+        tracing::warn!(
+            partitions,
+            "gave up waiting for a removed member; writes that only it had are lost"
+        );
     }
 }
 

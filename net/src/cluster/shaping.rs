@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::roster::{is_majority, voters_among};
-use super::{Contacts, MemberId, Role, Seat, Site, Table};
+use super::{Contacts, Edit, MemberId, Role, Seat, Site, Table};
 
 /// How long a partition waits below its floor before its silent members are replaced. A restart of
 /// the process usually takes less.
@@ -58,7 +58,9 @@ impl Survey<'_> {
     /// witness.
     pub fn voters(&self, leader: MemberId, resigns: bool) -> BTreeSet<MemberId> {
         let (seats, current) = (&self.table.members, &self.table.roster.voters);
-        let is_able = |it| current.contains(&it) || self.contacts.is_fit(it) && self.is_ready(it);
+        // A sole voter is a worse risk than newcomers who have yet to prove steady.
+        let is_proven = |it| current.len() == 1 || self.contacts.is_fit(it);
+        let is_able = |it| current.contains(&it) || is_proven(it) && self.is_ready(it);
         let mut candidates: Vec<_> = (self.members())
             .filter(|&it| seats[&it].role != Role::Leaving && is_able(it))
             .collect();
@@ -106,6 +108,26 @@ impl Survey<'_> {
             (seat.role == Role::Leaving || !seat.has_entered() && self.is_dead(member))
                 && self.table.may_forget(member)
         })
+    }
+
+    /// Where only a removed member, which does not answer, could settle what the doubtful copies
+    /// have lost, the partition goes on without it.
+    pub fn write_offs(&self) -> Vec<(u16, u64, Edit)> {
+        let is_lost = |member: &MemberId| {
+            self.table.members[member].role == Role::Leaving
+                && self.contacts.silent_for(*member) >= URGENT_AFTER
+        };
+        let numbered = (0..=u16::MAX).zip(&self.table.partitions);
+        let edits = numbered.filter_map(|(number, row)| {
+            let lost = *row.in_sync.iter().find(|it| is_lost(it))?;
+            let mut left = row.in_sync.iter().filter(|it| !is_lost(it)).peekable();
+            (left.peek().is_some() && left.all(|it| row.doubtful.contains(it))).then_some((
+                number,
+                row.version,
+                Edit::WriteOff(lost),
+            ))
+        });
+        edits.collect()
     }
 
     /// A voter that could lead in this member's place.

@@ -212,7 +212,8 @@ impl Replication {
                 _ => {}
             }
             let held_at_version = self.slots[usize::from(number)].held_at_version;
-            if is_ours && !row.is_held_by(self.me) && row.version >= held_at_version {
+            let is_current = row.version >= held_at_version || planted!(DropCopyOnStaleTable);
+            if is_ours && !row.is_held_by(self.me) && is_current {
                 self.give_up_copy(number, table.version, context);
             }
         }

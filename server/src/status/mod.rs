@@ -85,7 +85,7 @@ impl Report {
     }
 }
 
-/// A third member has its copies a moment before its vote, and until then the first is still vital.
+/// Until a third member has its vote, the first is still vital.
 fn lacks_voters(status: &Status) -> bool {
     let staying = status.members.iter().filter(|it| it.role != Role::Leaving);
     staying.count() >= 3 && status.members.iter().filter(|it| it.votes).count() < 3

@@ -57,6 +57,7 @@ pub const FAULTS: &[&str] = &[
     "undrain",
     "remove",
     "abandon",
+    "change the address of",
     "wipe the disk of",
     "bring back the removed member",
 ];

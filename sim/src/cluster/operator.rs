@@ -19,6 +19,8 @@ enum Change {
     Join(usize),
     SetRole(usize, Role),
     Restart(usize),
+    /// A restart at another address, which in a storm may follow a power cut.
+    Move(usize),
     Wipe(usize),
     RemoveDead(usize),
     /// It stays away until its copies are elsewhere.
@@ -75,9 +77,9 @@ impl Operator {
                 break;
             };
             let (spared, pause_max) = match change {
-                Change::SetRole(member, Role::Leaving) | Change::Restart(member) => {
-                    (Some(member), pause_max)
-                }
+                Change::SetRole(member, Role::Leaving)
+                | Change::Restart(member)
+                | Change::Move(member) => (Some(member), pause_max),
                 Change::Join(_) | Change::SetRole(..) => (None, pause_max),
                 Change::Wipe(member) | Change::RemoveDead(member) | Change::Outwait(member) => {
                     (Some(member), PAUSE_MAX)
@@ -130,6 +132,9 @@ impl Operator {
                 Role::Drained => changes.extend([Change::SetRole(member, Role::Data); 2]),
                 Role::Data | Role::Witness | Role::Leaving => {}
             }
+            if !self.is_calm {
+                changes.push(Change::Move(member));
+            }
             if !is_careful || self.is_calm {
                 changes.extend(self.possible_losses(member));
             }
@@ -152,13 +157,8 @@ impl Operator {
         let copies = holders.min(1 + usize::from(setup.backups));
         let has_copies = match self.is_calm {
             true => copies > 1,
-            // A storm may leave any partition at its floor. If it is relaxed, all those copies may
-            // be doubtful, and then each of them is needed.
-            false => {
-                copies > 2
-                    && table.partitions.iter().all(|it| it.floor > 1)
-                    && setup.durability == Durability::Sync
-            }
+            // A storm may leave any partition at its floor.
+            false => copies > 2 && table.partitions.iter().all(|it| it.floor > 1),
         };
         let has_voters = table.roster.outgoing.is_none()
             && table.roster.voters.len() >= 3
@@ -167,15 +167,18 @@ impl Operator {
 
         let mut changes = Vec::new();
         if has_copies && self.is_calm {
-            changes.push(Change::Restart(member));
+            changes.extend([Change::Restart(member), Change::Move(member)]);
         }
         if has_copies && has_voters {
             changes.push(Change::RemoveDead(member));
-            // With its old flags, a member that began alone would begin alone again.
-            if setup.members > 1 || member > 0 {
+            // With its old flags, a member that began alone would begin alone again. And only at its
+            // old address does the newcomer push the old seat out.
+            if (setup.members > 1 || member > 0) && world.has_current_address(member) {
                 changes.push(Change::Wipe(member));
             }
-            if holders > copies && setup.replace_after < Duration::from_secs(10) {
+            // Doubtful copies wait for a silent member until it is removed.
+            let may_doubt = setup.durability == Durability::Relaxed && !self.is_calm;
+            if holders > copies && setup.replace_after < Duration::from_secs(10) && !may_doubt {
                 changes.extend([Change::Outwait(member); 3]);
             }
         }
@@ -193,6 +196,18 @@ impl Operator {
                 sleep(millis(self.random.within(0..1000))).await;
                 world.start(member);
             }
+            Change::Move(member) => {
+                match self.is_calm || self.random.one_in(2) {
+                    true => {
+                        world.resume(member);
+                        world.stop(member).await;
+                    }
+                    false => world.cut_power(member),
+                }
+                world.change_address(member);
+                sleep(millis(self.random.within(0..1000))).await;
+                world.start(member);
+            }
             Change::Wipe(member) => {
                 let (id, _) = world.seat(member).expect("it has entered");
                 world.wipe(member);
@@ -204,7 +219,7 @@ impl Operator {
                 world.until("its old seat is forgotten", is_gone).await;
             }
             Change::RemoveDead(member) => {
-                world.abandon(member);
+                world.discard(member);
                 sleep(millis(self.random.within(0..1500))).await;
                 self.remove_dead(member).await;
             }

@@ -22,7 +22,7 @@ use super::world::{SEEDS_MAX, World};
 
 pub const NIFI_PORT: u16 = 4557;
 pub const REDIS_PORT: u16 = 6379;
-const PEER_PORT: u16 = 7557;
+pub const PEER_PORT: u16 = 7557;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -33,10 +33,6 @@ pub struct Process {
     pub clock: Arc<dyn Clock>,
     /// Stands for SIGTERM.
     pub stop: Arc<Notify>,
-}
-
-pub fn address_of(member: usize, port: u16) -> SocketAddr {
-    (ip_of(member), port).into()
 }
 
 impl Process {
@@ -77,7 +73,7 @@ impl Process {
         if self.world.machines().len() == 1 {
             return Ok(Member::new(open_store()?, options));
         }
-        let listener = TcpListener::bind(address_of(self.number, PEER_PORT)).await?;
+        let listener = TcpListener::bind(self.world.address_of(self.number, PEER_PORT)).await?;
         let cluster_options = self.cluster_options();
         if cluster_options.members.is_empty() && !Cluster::is_remembered(&disk)? {
             let store = open_store()?;
@@ -101,11 +97,12 @@ impl Process {
 
     fn cluster_options(&self) -> ClusterOptions {
         let (setup, network) = (self.world.setup(), self.world.network().clone());
-        let address = |number| address_of(number, PEER_PORT).to_string();
+        let first_address = |number| format!("{}:{PEER_PORT}", ip_of(number, 0));
         let seeds = self.world.machine(self.number).seeds.clone();
         // As a name in DNS would, since all in its list may have left.
         let world = self.world.clone();
         let discover: Discover = Arc::new(move || {
+            let address = |number| world.address_of(number, PEER_PORT).to_string();
             Box::pin(std::future::ready(
                 world.members().take(SEEDS_MAX).map(address).collect(),
             ))
@@ -123,7 +120,7 @@ impl Process {
             partitions: setup.partitions,
             clock: self.clock.clone(),
             wrap: Arc::new(move |stream| Box::new(network.adopt(stream))),
-            ..ClusterOptions::new(seeds.into_iter().map(address).collect())
+            ..ClusterOptions::new(seeds.into_iter().map(first_address).collect())
         }
     }
 
@@ -135,7 +132,7 @@ impl Process {
         let door = Door {
             service,
             network: self.world.network().clone(),
-            address: address_of(self.number, port),
+            address: self.world.address_of(self.number, port),
         };
         Ok(tokio::spawn(listen(
             TcpListener::bind(door.address).await?,

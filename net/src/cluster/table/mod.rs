@@ -94,6 +94,8 @@ pub enum Edit {
         in_sync: Vec<MemberId>,
         doubtful: Vec<MemberId>,
     },
+    /// From the planner: the doubtful copies wait no longer for this one, which is lost for good.
+    WriteOff(MemberId),
 }
 
 impl Table {
@@ -351,7 +353,12 @@ impl Partition {
                 self.copies = copies.clone();
                 self.set_in_sync(&self.in_sync.clone(), &self.doubtful.clone());
             }
-            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } => {}
+            Edit::WriteOff(member) if self.in_sync != [*member] => {
+                self.primary.take_if(|primary| primary == member);
+                self.in_sync.retain(|other| other != member);
+                self.doubtful.retain(|other| other != member);
+            }
+            Edit::Appoint(_) | Edit::HandOver(_) | Edit::SetInSync { .. } | Edit::WriteOff(_) => {}
         }
     }
 

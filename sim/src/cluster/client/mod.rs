@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 pub use self::topics::Subscriber;
 pub use self::whole_map::Listing;
 use super::network::Socket;
-use super::process::{NIFI_PORT, REDIS_PORT, address_of};
+use super::process::{NIFI_PORT, REDIS_PORT};
 use super::request::{Answer, Key, Request, Text};
 use super::time::now;
 use super::violation::{Invariant, Violation};
@@ -260,7 +260,7 @@ impl Client {
 impl Line {
     async fn open(world: &World, member: usize, protocol: Protocol) -> Result<Self, Trouble> {
         let port = [NIFI_PORT, REDIS_PORT][protocol as usize];
-        let stream = TcpStream::connect(address_of(member, port)).await;
+        let stream = TcpStream::connect(world.address_of(member, port)).await;
         let stream = stream.map_err(|error| Trouble::Refused(error.to_string()))?;
         let mut line = Self {
             stream: BufReader::new(world.network().adopt(stream)),

@@ -25,8 +25,9 @@ pub const CLIENTS: usize = 99;
 /// The ports below this are the ones that madsim gives to a machine that dials.
 const LISTENING_PORT_MIN: u16 = 4096;
 
-pub fn ip_of(machine: usize) -> IpAddr {
-    [10, 0, 0, 1 + machine as u8].into()
+/// A machine moves to the next subnet whenever its address changes.
+pub fn ip_of(machine: usize, subnet: u8) -> IpAddr {
+    [10, 0, subnet, 1 + machine as u8].into()
 }
 
 pub fn machine_of(address: SocketAddr) -> usize {
@@ -77,6 +78,8 @@ struct State {
     /// By the addresses of the dialler and the listener.
     unaccepted: BTreeMap<(SocketAddr, SocketAddr), VecDeque<u64>>,
     tally: Tally,
+    /// By machine.
+    sent_bytes: BTreeMap<usize, u64>,
 }
 
 /// The dialler's end comes first.
@@ -107,6 +110,7 @@ impl Network {
             next_connection: 0,
             unaccepted: BTreeMap::new(),
             tally: Tally::default(),
+            sent_bytes: BTreeMap::new(),
         })))
     }
 
@@ -205,6 +209,10 @@ impl Network {
         let among_members = among_members.filter(|it| !it.machines.contains(&CLIENTS));
         let ends = among_members.flat_map(|it| it.machines.into_iter().zip(it.ends));
         ends.filter(|&end| end == (member, End::Open)).count()
+    }
+
+    pub fn sent_bytes(&self, machine: usize) -> u64 {
+        self.0.lock().sent_bytes.get(&machine).map_or(0, |it| *it)
     }
 
     pub fn tally(&self) -> Tally {

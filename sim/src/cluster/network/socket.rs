@@ -75,6 +75,10 @@ impl AsyncWrite for Socket {
             state.tally.note("a writer waited for room");
         }
         let bytes = &bytes[..bytes.len().min(ready!(room)?)];
+        *state
+            .sent_bytes
+            .entry(connection.machines[side])
+            .or_default() += bytes.len() as u64;
 
         let mut due = now() + Duration::from_micros(random.within(weather.latency_micros.clone()));
         if weather.loss_odds.is_some_and(|odds| random.one_in(odds)) {

@@ -53,6 +53,11 @@ impl World {
         self.network().reset(one, other);
     }
 
+    /// What a member has written to its connections, without the headers of TCP and IP.
+    pub fn sent_bytes(&self, member: usize) -> u64 {
+        self.network().sent_bytes(member)
+    }
+
     /// Of every connection, those of clients too.
     pub fn set_weather(&self, weather: Weather) {
         self.inflict("change the weather to", &weather);

@@ -25,6 +25,9 @@ pub struct Machine {
     pub disk: SimDisk,
     /// The members that its flags name. None, if it began alone.
     pub seeds: Vec<usize>,
+    pub subnet: u8,
+    /// It has another address from its next start.
+    pub is_moving: bool,
     pub clock: Arc<SimClock>,
     /// Counts starts and ends, so that what was meant for one process spares the next.
     pub life: u64,
@@ -58,6 +61,8 @@ impl Machine {
             node,
             disk: SimDisk::new(seed, setup.geometry.block_bytes()),
             seeds: (0..setup.members).filter(|_| setup.members > 1).collect(),
+            subnet: 0,
+            is_moving: false,
             clock: Arc::new(SimClock::new()),
             life: 0,
             starts: 0,

@@ -11,6 +11,7 @@ mod verdict;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -63,9 +64,9 @@ impl World {
     /// No member runs yet. The calling task's node becomes the clients' machine.
     pub(super) fn new(seed: u64, setup: Setup, journal: Journal) -> Self {
         let mut random = Random::new(!seed);
-        NetSim::current().set_ip(madsim::plugin::node(), ip_of(CLIENTS));
+        NetSim::current().set_ip(madsim::plugin::node(), ip_of(CLIENTS, 0));
         let machines = (0..setup.members + setup.spares).map(|number| {
-            let node = Handle::current().create_node().ip(ip_of(number)).build();
+            let node = Handle::current().create_node().ip(ip_of(number, 0)).build();
             journal.introduce(node.id(), number);
             Mutex::new(Machine::new(node.id(), random.number(), &setup))
         });
@@ -275,6 +276,10 @@ impl World {
     /// A generator of its own, for one task.
     pub(super) fn random(&self) -> Random {
         Random::new(self.0.random.lock().number())
+    }
+
+    pub(super) fn address_of(&self, member: usize, port: u16) -> SocketAddr {
+        (ip_of(member, self.machine(member).subnet), port).into()
     }
 
     pub(super) fn network(&self) -> &Network {

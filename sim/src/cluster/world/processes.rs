@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use larder_engine::Durability;
+use madsim::net::NetSim;
 use madsim::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::World;
-use crate::cluster::process::Process;
+use crate::cluster::network::ip_of;
+use crate::cluster::process::{PEER_PORT, Process};
 use crate::cluster::time::{millis, now};
 use crate::cluster::violation::Invariant;
 
@@ -30,6 +32,10 @@ impl World {
         machine.life += 1;
         machine.starts += 1;
         machine.disk_was_faulty |= machine.disk_is_full;
+        if std::mem::take(&mut machine.is_moving) {
+            machine.subnet += 1;
+            NetSim::current().set_ip(machine.node, ip_of(member, machine.subnet));
+        }
         let (life, node, disk) = (machine.life, machine.node, machine.disk.clone());
         let process = Process {
             world: self.clone(),
@@ -59,6 +65,19 @@ impl World {
 
     pub fn start_all(&self) {
         self.members().for_each(|member| self.start(member));
+    }
+
+    /// It takes effect at the member's next start. Nobody's flags are changed.
+    pub fn change_address(&self, member: usize) {
+        self.inflict("change the address of", member);
+        self.machine(member).is_moving = true;
+    }
+
+    /// Whether the newest table has a member where its next start would.
+    pub fn has_current_address(&self, member: usize) -> bool {
+        let address = self.address_of(member, PEER_PORT).to_string();
+        let is_moving = self.machine(member).is_moving;
+        !is_moving && self.seat(member).is_some_and(|it| it.1.address == address)
     }
 
     pub fn is_running(&self, member: usize) -> bool {

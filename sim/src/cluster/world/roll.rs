@@ -88,6 +88,12 @@ impl World {
         self.cut_power(member);
     }
 
+    /// Abandons a member that is about to be removed, and so gives up even what it has synced.
+    pub fn discard(&self, member: usize) {
+        self.abandon(member);
+        self.expose(member, std::time::Duration::ZERO);
+    }
+
     pub fn enrol(&self, member: usize) {
         self.roll().enrolled.insert(member);
         self.start(member);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use larder_engine::Durability;
 use larder_net::cluster::{Command, Edit, Role};
 use larder_sim::cluster::{PLANNED_PAUSE_MAX, Space, unnoticed};
 
@@ -59,6 +60,54 @@ fn growing_shrinking_and_a_rolling_restart_go_unnoticed() {
     });
 }
 
+/// The first member used to stay the only voter for most of a second more.
+#[test]
+fn three_members_that_have_their_copies_survive_the_loss_of_the_first() {
+    let setup = Setup {
+        partitions: 271,
+        ..with_spares(1, 2)
+    };
+    holds_in(setup, 3, async |world| {
+        let jam = begin(&world).await;
+        [B, C].into_iter().for_each(|spare| world.join(spare));
+        let is_whole = || {
+            let table = world.table();
+            table.is_some_and(|table| table.partitions.iter().all(|it| it.in_sync.len() == 3))
+        };
+        world.until("all copies are in sync", is_whole).await;
+        world.cut_power(A);
+        assert_eq!(world.client(C).get(&jam).await, Answer::value("plum"));
+        end(&world).await;
+    });
+}
+
+/// Whether or not the lost copy is doubtful too, the others used to wait for it for ever.
+#[test]
+fn removing_a_lost_member_ends_the_wait_of_doubtful_copies() {
+    let setup = Setup {
+        durability: Durability::Relaxed,
+        ..Setup::default()
+    };
+    holds_in(setup, SEEDS, async |world| {
+        let jam = begin(&world).await;
+        sleep(millis(2000)).await;
+        world.members().for_each(|member| world.kill(member));
+        if madsim::rand::random() {
+            [A, C].into_iter().for_each(|member| world.start(member));
+            until_ready(&world, &[A, C]).await;
+            world.kill(A);
+        }
+        world.discard(C);
+        world.start_all();
+        until_ready(&world, &[A, B]).await;
+        assert!(!world.client(A).get(&jam).await.is_served());
+
+        world.set_role(C, Role::Leaving).await.unwrap();
+        assert_eq!(world.client(B).get(&jam).await, Answer::value("plum"));
+        end(&world).await;
+    });
+}
+
 #[test]
 fn two_data_members_and_a_witness_survive_the_loss_of_either() {
     let setup = Setup {
@@ -112,7 +161,7 @@ fn c4_a_newcomer_that_is_wiped_after_catching_up_does_not_count() {
 /// It is given its copies back before its own table says so.
 #[test]
 fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
-    holds_in(with_spares(5, 0), SEEDS, async |world| {
+    let story = async |world: World| {
         let jam = begin(&world).await;
         let placed = world.in_sync(0);
         let member = *placed
@@ -143,7 +192,13 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
         }
         assert_eq!(world.client(member).get(&jam).await, Answer::value("plum"));
         end(&world).await;
-    });
+    };
+    holds_in(with_spares(5, 0), SEEDS, story);
+    assert!(is_caught(
+        Bug::DropCopyOnStaleTable,
+        with_spares(5, 0),
+        story
+    ));
 }
 
 #[test]

@@ -34,7 +34,7 @@ pub(super) struct Terms {
 impl Charter {
     /// Every founder that hears of the same seats computes the same charter and first table.
     pub(super) fn found(name: &str, terms: &Terms, seats: Vec<Seat>) -> (Self, Table) {
-        let bytes = super::encode(&(name, terms, &seats));
+        let bytes = crate::encode(&(name, terms, &seats));
         let charter = Self {
             id: xxh3_128(&bytes),
             name: name.into(),

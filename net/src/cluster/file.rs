@@ -160,7 +160,7 @@ impl ClusterFile {
     }
 
     fn write(&self, state: &State, slots: impl IntoIterator<Item = usize>) -> Result<()> {
-        let copy = encode(&super::encode(state), self.generation);
+        let copy = encode(&crate::encode(state), self.generation);
         if copy.len() > self.slot_bytes {
             return named(&self.disk, "write", Err(ErrorKind::FileTooLarge.into()));
         }

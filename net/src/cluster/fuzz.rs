@@ -6,7 +6,8 @@ use larder_engine::disk::{Disk, Memory};
 
 use super::file::{self, ClusterFile};
 use super::message::{Hello, Reply, Request, Response, Welcome};
-use super::{Charter, Table, encode};
+use super::{Charter, Table};
+use crate::encode;
 
 fn charter() -> Charter {
     Charter {

@@ -125,7 +125,7 @@ impl LinkWriter {
     }
 
     pub(super) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.feed(super::encode(message).into()).await?;
+        self.feed(crate::encode(message).into()).await?;
         self.flush().await
     }
 }

@@ -339,7 +339,3 @@ fn open(
     }
     Ok((file, state))
 }
-
-fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every length is known")
-}

@@ -17,7 +17,8 @@ use super::message::Standing;
 use super::seat::tidy;
 use super::shared::Shared;
 use super::state::Applied;
-use super::{Charter, ClusterError, MEMBERS_MAX, MemberId, Role, Roster, Table, admission, encode};
+use super::{Charter, ClusterError, MEMBERS_MAX, MemberId, Role, Roster, Table, admission};
+use crate::encode;
 
 /// By this directory's table. Another survivor's may be newer, and so may a lost member's have been.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -59,7 +59,7 @@ impl Seat {
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        is_address(&self.address) && super::encode(self).len() <= SEAT_BYTES_MAX
+        is_address(&self.address) && crate::encode(self).len() <= SEAT_BYTES_MAX
     }
 }
 

@@ -121,8 +121,7 @@ impl Outlet {
         if self.frames.is_empty() {
             self.sender.notify_one();
         }
-        let frame = postcard::to_stdvec(request).expect("a request can be written to memory");
-        self.frames.push(frame.into());
+        self.frames.push(crate::encode(request).into());
     }
 
     pub fn take_frames(&mut self) -> Vec<Bytes> {

@@ -120,7 +120,7 @@ impl Receipts {
                 .as_deref()
                 .filter(|it| it.len() <= OUTCOMES_BYTES_MAX),
         };
-        let receipt = postcard::to_stdvec(&receipt).expect("a receipt can be written to memory");
+        let receipt = crate::encode(&receipt);
         let (key, value) = (
             self.map.key_in(call.ticket.partition, &name),
             Value::from(&receipt[..]),

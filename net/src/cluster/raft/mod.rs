@@ -22,7 +22,8 @@ use super::contacts::HEARTBEAT_INTERVAL;
 use super::message::{RaftRequest, Response};
 use super::shared::Shared;
 use super::state::{Entry, EntryId, Vote, batch_bytes_max, log_bytes_max};
-use super::{ClusterError, Command, MemberId, Roster, encode, rounds};
+use super::{ClusterError, Command, MemberId, Roster, rounds};
+use crate::encode;
 
 /// A follower stays loyal for the longer of these after a heartbeat, and campaigns a random time
 /// between the two after that: 600 to 800 ms in all. A split vote costs one more random time.

@@ -19,9 +19,10 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::types::{TableSnapshot, Types};
+use crate::cluster::Table;
 use crate::cluster::shared::Shared;
 use crate::cluster::state::{Applied, Entry, EntryId, State, Vote, batch_bytes_max};
-use crate::cluster::{Table, encode};
+use crate::encode;
 
 #[derive(Clone)]
 pub struct Storage {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use futures_util::{FutureExt, TryFutureExt};
 use larder_engine::Map;
+use parking_lot::MutexGuard;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
@@ -207,27 +208,27 @@ impl Member {
 
     /// A caller that loses power never closes its link, and nothing is sent on it unasked.
     async fn until_replaced(&self, caller: MemberId, link: LinkNumber) {
-        while self.note_link(caller, link) {
+        while self.lock_for(caller, link).is_ok() {
             self.peers().rerouted.notified().await;
         }
     }
 
-    /// Says whether it is the caller's latest.
-    fn note_link(&self, caller: MemberId, link: LinkNumber) -> bool {
-        let state = &mut *self.0.state.lock();
-        let shared = state.shared.as_mut().expect("the member is in a cluster");
-        shared.receipts.note_link(caller, link)
+    /// Watches end with the link that brought them.
+    fn forget_watches(&self, caller: MemberId, link: LinkNumber) -> Result<(), Breach> {
+        self.lock_for(caller, link)?.watches.release_all(caller);
+        Ok(())
     }
 
-    /// Watches end with the link that brought them. Fails if the caller has made a later link.
-    fn forget_watches(&self, caller: MemberId, link: LinkNumber) -> Result<(), Breach> {
-        let state = &mut *self.0.state.lock();
+    /// Fails if the caller has made a later link.
+    fn lock_for(
+        &self,
+        caller: MemberId,
+        link: LinkNumber,
+    ) -> Result<MutexGuard<'_, State>, Breach> {
+        let mut state = self.0.state.lock();
         let shared = state.shared.as_mut().expect("the member is in a cluster");
-        if !shared.receipts.note_link(caller, link) {
-            return Err(Breach::Replaced);
-        }
-        state.watches.release_all(caller);
-        Ok(())
+        let is_latest = shared.receipts.note_link(caller, link);
+        is_latest.then_some(state).ok_or(Breach::Replaced)
     }
 }
 

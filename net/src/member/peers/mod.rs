@@ -230,6 +230,5 @@ fn report(member: MemberId, purpose: Purpose, cause: &Breach) {
 }
 
 fn encode(message: &impl serde::Serialize) -> bytes::Bytes {
-    let frame = postcard::to_stdvec(message).expect("a message can be written to memory");
-    frame.into()
+    crate::encode(message).into()
 }

@@ -19,7 +19,7 @@ const REAL_TIME_MAX: Duration = Duration::from_secs(120);
 #[command(name = "sim/run")]
 struct Arguments {
     /// A range such as 0..20000, to run on all cores; or one seed, to print its timeline
-    #[arg(value_parser = parse_seeds, required_unless_present = "speed")]
+    #[arg(value_parser = parse_seeds, required_unless_present_any = ["speed", "scale"])]
     seeds: Option<Seeds>,
     /// Switch on a bug of engine/src/planted.rs
     #[arg(long, value_name = "BUG", value_parser = parse_bug)]
@@ -30,6 +30,9 @@ struct Arguments {
     /// Measure simulated seconds per real second, on three members without faults
     #[arg(long, conflicts_with = "seeds")]
     speed: bool,
+    /// Measure how idle traffic and failover time grow with the number of members
+    #[arg(long, conflicts_with_all = ["seeds", "speed"])]
+    scale: bool,
 }
 
 #[derive(Clone)]
@@ -43,6 +46,7 @@ pub fn main() -> ExitCode {
     let passed = match arguments.seeds {
         Some(Seeds::One(seed)) => run_one(seed, arguments.plant, arguments.json),
         Some(Seeds::Many(seeds)) => run_many(seeds, arguments.plant),
+        None if arguments.scale => crate::scale::measure(),
         None => measure_speed(),
     };
     if passed {

@@ -2,6 +2,8 @@
 
 #[cfg(madsim)]
 mod command;
+#[cfg(madsim)]
+mod scale;
 
 use std::process::ExitCode;
 

@@ -46,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
         port: options.port.unwrap_or(options.protocol.usual_port()),
         pid: options.pid,
     };
-    if options.work == Work::Get && !options.no_fill {
+    if matches!(options.work, Work::Get | Work::Check) && !options.no_fill {
         let fill = Load::fill(options.keys, options.value_bytes, 1);
         generator::run(&target, &fill).context("writing the keys to read")?;
     }
@@ -54,6 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
         work: options.work,
         connections: options.connections,
         depth: options.depth,
+        first_key: 0,
         keys: options.keys,
         value_bytes: options.value_bytes,
         length: match options.requests {

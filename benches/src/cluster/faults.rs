@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
-use super::trio::{ALL, Trio, others};
-use super::{load, longest_wait, print_heading, print_row, run_on_each};
+use super::fleet::Fleet;
+use super::{ALL, load, longest_wait, print_heading, print_row, run_on_each};
 use crate::generator::{self, Length, Work};
 use crate::protocol::Protocol::Nifi;
 use crate::units;
@@ -18,7 +18,7 @@ const WRITES_MISSED: u64 = 1000;
 const READS_AFTER_RESTART: u64 = 200_000;
 
 /// A wrong reply or a closed connection ends the run, so a row means that there was none.
-pub fn failover(trio: &mut Trio) -> Result<()> {
+pub fn failover(trio: &mut Fleet) -> Result<()> {
     print_heading(&[
         "Fault",
         "Member",
@@ -64,7 +64,7 @@ pub fn failover(trio: &mut Trio) -> Result<()> {
     Ok(())
 }
 
-pub fn catch_up(trio: &mut Trio, keys: u32) -> Result<()> {
+pub fn catch_up(trio: &mut Fleet, keys: u32) -> Result<()> {
     print_heading(&[
         "Member",
         "Writes missed",
@@ -74,7 +74,7 @@ pub fn catch_up(trio: &mut Trio, keys: u32) -> Result<()> {
     ]);
     let writes = load(Work::Put, 8, 1, keys, Length::Requests(WRITES_MISSED));
     for absent in ALL {
-        let sent = |trio: &Trio| -> Result<u64> {
+        let sent = |trio: &Fleet| -> Result<u64> {
             let figures = others(absent).map(|number| trio.figure(number, "/repaired_entries"));
             figures.into_iter().sum()
         };
@@ -98,7 +98,7 @@ pub fn catch_up(trio: &mut Trio, keys: u32) -> Result<()> {
     Ok(())
 }
 
-pub fn restart(trio: &mut Trio, keys: u32) -> Result<()> {
+pub fn restart(trio: &mut Fleet, keys: u32) -> Result<()> {
     print_heading(&[
         "Order of starts",
         "1,000 reads answered after",
@@ -128,4 +128,8 @@ pub fn restart(trio: &mut Trio, keys: u32) -> Result<()> {
 
 fn since(start: Instant) -> String {
     units::time(start.elapsed().as_secs_f64())
+}
+
+fn others(number: usize) -> [usize; 2] {
+    [(number + 1) % 3, (number + 2) % 3]
 }

@@ -1,24 +1,27 @@
-//! The `cluster` command: three members on this host, under load and under faults.
+//! The `cluster` command: members on this host, under load and under faults.
 
 mod faults;
+mod fleet;
+mod growth;
 mod speed;
-mod trio;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, value_parser};
 
-use self::trio::Trio;
+use self::fleet::Fleet;
 use crate::generator::{self, Length, Load, Measurement, Target, Work};
 use crate::protocol::Protocol;
 use crate::units;
 
 const VALUE_BYTES: u32 = 64;
+/// The members of the cluster that most parts share.
+const ALL: [usize; 3] = [0, 1, 2];
 
 #[derive(Args)]
 pub struct Options {
-    /// What to measure, in this order, on one cluster
+    /// What to measure, in this order, on one cluster of three unless it says otherwise
     #[arg(required = true)]
     parts: Vec<Part>,
     /// How many keys NiFi's map holds at the start
@@ -41,35 +44,60 @@ enum Part {
     Saturation,
     /// Requests a second, forwarded and not
     Throughput,
+    /// From a lone member to five and back to three, then a rolling restart, all under load
+    Growth,
+    /// A lone member with values of 1 KiB fills a second, unthrottled
+    Copying,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut trio = Trio::start()?;
-    measure(&mut trio, options).with_context(|| trio.log_ends())
+    let (keys, mut trio) = (options.keys, None);
+    for part in &options.parts {
+        let mut own;
+        let fleet = match (part, &mut trio) {
+            (Part::Growth, _) => {
+                own = filled(Fleet::found(1, 4, &[])?, keys, VALUE_BYTES)?;
+                &mut own
+            }
+            (Part::Copying, _) => {
+                let fleet = Fleet::found(1, 1, &["--repair-rate=unlimited"])?;
+                own = filled(fleet, keys, growth::COPIED_VALUE_BYTES)?;
+                &mut own
+            }
+            (_, Some(trio)) => trio,
+            (_, None) => trio.insert(filled(Fleet::found(ALL.len(), 0, &[])?, keys, VALUE_BYTES)?),
+        };
+        measure(*part, fleet, options).with_context(|| fleet.log_ends())?;
+    }
+    Ok(())
 }
 
-fn measure(trio: &mut Trio, options: &Options) -> Result<()> {
-    let keys = options.keys;
+fn filled(fleet: Fleet, keys: u32, value_bytes: u32) -> Result<Fleet> {
     eprintln!("storing {} keys", units::count(keys.into()));
-    let fill = Load::fill(keys, VALUE_BYTES, 1);
-    let filled = generator::run(&trio.target(0, Protocol::Nifi), &fill)?;
+    let fill = Load::fill(keys, value_bytes, 1);
+    let filled = generator::run(&fleet.target(0, Protocol::Nifi), &fill);
+    let filled = filled.with_context(|| fleet.log_ends())?;
     println!(
-        "Three members hold {} keys, stored in {}.",
+        "{} keys were stored in {}.",
         units::count(keys.into()),
         units::time(filled.elapsed.as_secs_f64())
     );
-    for part in &options.parts {
-        trio.await_balance()?;
-        println!();
-        match part {
-            Part::Failover => faults::failover(trio),
-            Part::CatchUp => faults::catch_up(trio, keys),
-            Part::Restart => faults::restart(trio, keys),
-            Part::Saturation => speed::saturation(trio, keys, options.duration),
-            Part::Throughput => speed::throughput(trio, keys),
-        }?;
+    Ok(fleet)
+}
+
+fn measure(part: Part, fleet: &mut Fleet, options: &Options) -> Result<()> {
+    let keys = options.keys;
+    fleet.await_balance()?;
+    println!();
+    match part {
+        Part::Failover => faults::failover(fleet),
+        Part::CatchUp => faults::catch_up(fleet, keys),
+        Part::Restart => faults::restart(fleet, keys),
+        Part::Saturation => speed::saturation(fleet, keys, options.duration),
+        Part::Throughput => speed::throughput(fleet, keys),
+        Part::Growth => growth::reshape(fleet, keys),
+        Part::Copying => growth::copy(fleet, keys),
     }
-    Ok(())
 }
 
 fn load(work: Work, connections: u32, depth: u32, keys: u32, length: Length) -> Load {
@@ -77,6 +105,7 @@ fn load(work: Work, connections: u32, depth: u32, keys: u32, length: Length) -> 
         work,
         connections,
         depth,
+        first_key: 0,
         keys,
         value_bytes: VALUE_BYTES,
         length,

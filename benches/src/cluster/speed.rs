@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::trio::{ALL, Trio};
-use super::{VALUE_BYTES, load, longest_wait, print_heading, print_row, run_on_each};
+use super::fleet::Fleet;
+use super::{ALL, VALUE_BYTES, load, longest_wait, print_heading, print_row, run_on_each};
 use crate::generator::{self, Length, Load, Measurement, Work};
 use crate::protocol::Protocol::{Nifi, Redis};
 use crate::units;
@@ -13,7 +13,7 @@ use crate::units;
 const ROW_LENGTH: Length = Length::Time(Duration::from_secs(3));
 
 /// Overwrites, so that the members compact as well, and the disk does not fill.
-pub fn saturation(trio: &Trio, keys: u32, duration: Duration) -> Result<()> {
+pub fn saturation(trio: &Fleet, keys: u32, duration: Duration) -> Result<()> {
     // Every failover, and every copy that leaves or joins, changes the table.
     let decisions = || -> Result<_> {
         let figure = |pointer| trio.figure(0, pointer);
@@ -45,7 +45,7 @@ pub fn saturation(trio: &Trio, keys: u32, duration: Duration) -> Result<()> {
     Ok(())
 }
 
-pub fn throughput(trio: &Trio, keys: u32) -> Result<()> {
+pub fn throughput(trio: &Fleet, keys: u32) -> Result<()> {
     // Member 0 is the primary of Redis's databases while it is well.
     let routes = [
         ("Redis, at the primary", trio.target(0, Redis)),

@@ -117,6 +117,7 @@ fn small(work: Work, connections: u32, depth: u32, length: Length) -> Load {
         work,
         connections,
         depth,
+        first_key: 0,
         keys: MILLION,
         value_bytes: 64,
         length,

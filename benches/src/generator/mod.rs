@@ -43,6 +43,8 @@ pub struct Load {
     pub connections: u32,
     /// Requests in flight on each connection.
     pub depth: u32,
+    /// The number of the first key.
+    pub first_key: u64,
     /// Conditional writes ignore this: they make new keys for as long as they run.
     pub keys: u32,
     pub value_bytes: u32,
@@ -63,6 +65,7 @@ impl Load {
             work: Work::Fill,
             connections: 50,
             depth: (BATCH_BYTES / value_bytes).clamp(1, 128),
+            first_key: 0,
             keys,
             value_bytes,
             length: Length::Requests(u64::from(keys) * passes),

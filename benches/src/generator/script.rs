@@ -16,6 +16,8 @@ pub enum Work {
     Put,
     /// Write every key in turn
     Fill,
+    /// Read every key in turn
+    Check,
     /// Write unless present (SET NX); nine keys in ten are new
     PutIfAbsent,
     /// The same, answering with the old value (SET NX GET), as deduplication does
@@ -39,6 +41,7 @@ pub struct Request {
 /// The endless requests of a load.
 pub struct Script {
     work: Work,
+    first_key: u64,
     keys: u64,
     issued: u64,
     seed: u64,
@@ -52,6 +55,7 @@ impl Script {
     pub fn new(load: &Load, seed: u64) -> Self {
         Self {
             work: load.work,
+            first_key: load.first_key,
             keys: load.keys.into(),
             issued: 0,
             seed,
@@ -69,6 +73,7 @@ impl Script {
             Work::Get => (Op::Get, below(self.keys, random)),
             Work::Put => (Op::Put, below(self.keys, random)),
             Work::Fill => (Op::Put, self.issued % self.keys),
+            Work::Check => (Op::Get, self.issued % self.keys),
             Work::PutIfAbsent => {
                 let (number, present) = self.mostly_new(connection, random);
                 (Op::PutIfAbsent { present }, number)
@@ -79,7 +84,7 @@ impl Script {
             }
         };
         self.issued += 1;
-        let key = Key::numbered(number);
+        let key = Key::numbered(self.first_key + number);
         Request { op, key }
     }
 
@@ -137,5 +142,6 @@ mod tests {
             keys.collect::<HashSet<_>>()
         };
         assert_eq!(keys(Work::Fill, 100), keys(Work::Get, 10_000));
+        assert_eq!(keys(Work::Fill, 100), keys(Work::Check, 100));
     }
 }

@@ -1,4 +1,4 @@
-//! Three members on loopback. Dropping them kills them and removes their directories.
+//! Members on loopback. Dropping them kills them and removes their directories.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -16,17 +16,17 @@ use tempfile::TempDir;
 
 use crate::generator::Target;
 use crate::protocol::Protocol;
-use crate::side::{larder_binary, work_directory};
+use crate::side::{larder_binary, output_of, work_directory};
+use crate::usage::Usage;
 
-pub const ALL: [usize; 3] = [0, 1, 2];
-
-const PARTITIONS_EACH: u64 = 271 / 3;
 const WAIT_MAX: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(25);
 
-/// Members are numbered as their cluster numbers them.
-pub struct Trio {
+/// The founders are numbered as their cluster numbers them.
+pub struct Fleet {
     binary: PathBuf,
+    founders: usize,
+    flags: &'static [&'static str],
     seats: Vec<Seat>,
     directory: TempDir,
 }
@@ -45,29 +45,38 @@ struct Reserved {
     _socket: Socket,
 }
 
-impl Trio {
-    pub fn start() -> Result<Self> {
+impl Fleet {
+    /// Starts the founders. The `spares` join when they are launched.
+    pub fn found(founders: usize, spares: usize, flags: &'static [&'static str]) -> Result<Self> {
         fs::create_dir_all(work_directory())?;
-        let mut trio = Self {
+        let seats = (0..founders + spares).map(|_| Seat::new());
+        let mut fleet = Self {
             binary: larder_binary()?,
-            seats: ALL.iter().map(|_| Seat::new()).collect::<Result<_>>()?,
+            founders,
+            flags,
+            seats: seats.collect::<Result<_>>()?,
             directory: TempDir::with_prefix_in("cluster-", work_directory())?,
         };
-        trio.seats.sort_by_key(|seat| seat.peer.address.to_string());
-        ALL.iter().try_for_each(|&number| trio.launch(number))?;
-        trio.await_balance()?;
-        Ok(trio)
+        fleet.seats.sort_by_key(|it| it.peer.address.to_string());
+        (0..founders).try_for_each(|number| fleet.launch(number))?;
+        fleet.await_balance()?;
+        Ok(fleet)
+    }
+
+    pub fn running(&self) -> Vec<usize> {
+        let numbers = 0..self.seats.len();
+        (numbers.filter(|&it| self.seats[it].process.is_some())).collect()
     }
 
     pub fn launch(&mut self, number: usize) -> Result<()> {
-        let members = ALL.map(|it| self.seats[it].peer.address.to_string());
         let (mut command, seat) = (Command::new(&self.binary), &self.seats[number]);
-        command.args([
-            "serve",
-            "--nifi-set-port=off",
-            "--members",
-            &members.join(","),
-        ]);
+        command.args(["serve", "--nifi-set-port=off"]);
+        command.args(self.flags);
+        if number > 0 || self.founders > 1 {
+            let founders = self.seats[..self.founders].iter();
+            let members = Vec::from_iter(founders.map(|it| it.peer.address.to_string()));
+            command.args(["--members", &members.join(",")]);
+        }
         command.args([seat.peer.flag("peer"), seat.admin.flag("admin")]);
         command.args([seat.nifi.flag("nifi"), seat.redis.flag("redis")]);
         command.arg("--data");
@@ -85,9 +94,25 @@ impl Trio {
     }
 
     pub fn signal(&self, number: usize, signal: Signal) -> Result<()> {
-        let process = self.seats[number].process.as_ref();
-        let process = process.context("the member is not running")?;
-        Ok(kill_process(Pid::from_child(process), signal)?)
+        Ok(kill_process(
+            Pid::from_child(self.process(number)?),
+            signal,
+        )?)
+    }
+
+    pub fn stop(&mut self, number: usize) -> Result<()> {
+        self.signal(number, Signal::TERM)?;
+        self.await_exit(number)
+    }
+
+    /// Returns once its copies are elsewhere and it has ended.
+    pub fn remove(&mut self, number: usize) -> Result<()> {
+        let host = self.running().into_iter().find(|&it| it != number);
+        let host = &self.seats[host.context("no other member runs")?];
+        let address = self.seats[number].peer.address.to_string();
+        let arguments = ["member", "remove", &address, &host.admin.flag("admin")];
+        output_of(Command::new(&self.binary).args(arguments))?;
+        self.await_exit(number)
     }
 
     pub fn kill(&mut self, numbers: &[usize]) -> Result<()> {
@@ -114,11 +139,30 @@ impl Trio {
         }
     }
 
+    pub fn usage(&self, number: usize) -> Result<Usage> {
+        Usage::of(self.process(number)?.id())
+    }
+
     /// A number in a member's `larder status --json`, by its JSON pointer.
     pub fn figure(&self, number: usize, pointer: &str) -> Result<u64> {
         let (_, report) = self.status(number)?;
         let figure = report.pointer(pointer).and_then(Value::as_u64);
         figure.with_context(|| format!("member {number} reports no {pointer}: {report}"))
+    }
+
+    /// The sum of a figure over the running members.
+    pub fn total(&self, pointer: &str) -> Result<u64> {
+        let figures = self.running().into_iter();
+        figures.map(|number| self.figure(number, pointer)).sum()
+    }
+
+    /// How many partitions each member leads, as the first that runs has it.
+    pub fn primaries(&self) -> Result<Vec<u64>> {
+        let (_, report) = self.status(self.running()[0])?;
+        let members = report["cluster"]["members"].as_array().into_iter();
+        Ok(Vec::from_iter(
+            members.flatten().filter_map(|it| it["primaries"].as_u64()),
+        ))
     }
 
     pub fn leader(&self) -> Result<usize> {
@@ -130,21 +174,37 @@ impl Trio {
             .with_context(|| format!("waiting for member {number} to be ready"))
     }
 
-    /// Until every member says that every copy is in sync.
-    pub fn await_health(&self) -> Result<()> {
-        (ALL.iter())
-            .try_for_each(|&number| await_that(|| Ok(self.status(number)?.0)))
-            .context("waiting for every copy to be in sync")
+    /// Whether every member says that all who run belong, and that every copy is in its place.
+    pub fn is_healthy(&self) -> Result<bool> {
+        let running = self.running();
+        for &number in &running {
+            let (is_well, report) = self.status(number)?;
+            let length = |list: &str| report["cluster"][list].as_array().map_or(0, Vec::len);
+            let members = report["cluster"]["members"].as_array().into_iter();
+            let holds_nothing = members.flatten().any(|it| it["copies"] == 0);
+            if !is_well
+                || holds_nothing
+                || length("members").max(1) != running.len()
+                || length("moving") > 0
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
-    /// Until each member leads its share of the partitions again.
+    pub fn await_health(&self) -> Result<()> {
+        await_that(|| self.is_healthy()).context("waiting for every copy to be in sync")
+    }
+
+    /// Until primaries are even to within one, too.
     pub fn await_balance(&self) -> Result<()> {
         self.await_health()?;
-        ALL.iter().try_for_each(|&number| {
-            let leads = format!("/cluster/members/{number}/primaries");
-            await_that(|| Ok(self.figure(number, &leads)? >= PARTITIONS_EACH))
-                .with_context(|| format!("waiting for member {number} to lead its share"))
-        })
+        let is_even = || {
+            let led = self.primaries()?;
+            Ok(led.iter().max().copied() <= led.iter().min().map(|fewest| fewest + 1))
+        };
+        await_that(is_even).context("waiting for each member to lead its share")
     }
 
     pub fn log_ends(&self) -> String {
@@ -154,7 +214,27 @@ impl Trio {
             let end = lines[lines.len().saturating_sub(20)..].join("\n");
             format!("the log of member {number} ends:\n{end}\n")
         };
-        ALL.map(end).concat()
+        (0..self.seats.len()).map(end).collect()
+    }
+
+    fn process(&self, number: usize) -> Result<&Child> {
+        let process = self.seats[number].process.as_ref();
+        process.with_context(|| format!("member {number} is not running"))
+    }
+
+    fn await_exit(&mut self, number: usize) -> Result<()> {
+        let mut status = None;
+        await_that(|| {
+            let process = self.seats[number].process.as_mut();
+            status = process.context("it is not running")?.try_wait()?;
+            Ok(status.is_some())
+        })?;
+        self.seats[number].process = None;
+        ensure!(
+            status.is_some_and(|it| it.success()),
+            "member {number} ended with {status:?}"
+        );
+        Ok(())
     }
 
     /// Whether the member finds the cluster healthy, and its report, which is null if it gave none.
@@ -171,9 +251,9 @@ impl Trio {
     }
 }
 
-impl Drop for Trio {
+impl Drop for Fleet {
     fn drop(&mut self) {
-        for number in ALL {
+        for number in self.running() {
             // An error means that it is already gone.
             let _ = self.kill(&[number]);
         }
@@ -208,11 +288,7 @@ impl Reserved {
     }
 }
 
-pub fn others(number: usize) -> [usize; 2] {
-    [(number + 1) % 3, (number + 2) % 3]
-}
-
-fn await_that(holds: impl Fn() -> Result<bool>) -> Result<()> {
+pub fn await_that(mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
     let deadline = Instant::now() + WAIT_MAX;
     while !holds()? {
         ensure!(Instant::now() < deadline, "gave up after {WAIT_MAX:?}");

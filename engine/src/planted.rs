@@ -60,6 +60,8 @@ pub enum Bug {
     WriteAfterHandOver,
     /// A primary that may have lost writes makes later copies equal to itself.
     LeadFromBehind,
+    /// A doubtful primary lets a copy join the in-sync set before it has seen the other copies.
+    VouchInDoubt,
     /// A member whose store is gone stays in the in-sync sets.
     StayInSyncAfterLoss,
     /// A member drops a copy on its own table's word, though a primary has shown it a later one.

@@ -228,9 +228,15 @@ impl Lead {
     }
 
     fn count_newcomers(&mut self, contacts: &Contacts) {
+        // A newcomer would pass for sure, and so outrank a doubtful copy that has what we lost.
+        let may_be_later =
+            |it: &Backup| it.is_in_sync && !it.is_following() && !it.is_too_different();
+        let may_be_behind = self.row.doubtful.contains(&self.me)
+            && self.copies.iter().any(may_be_later)
+            && !planted!(VouchInDoubt);
         for copy in self.copies.iter_mut().filter(|copy| !copy.is_in_sync) {
             copy.joining = match copy.state {
-                _ if contacts.is_stopping(copy.member) => None,
+                _ if may_be_behind || contacts.is_stopping(copy.member) => None,
                 State::Following => copy.joining.or(Some(self.last_write)),
                 State::Detached | State::Comparing(_) => None,
             };

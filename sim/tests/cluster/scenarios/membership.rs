@@ -108,6 +108,32 @@ fn removing_a_lost_member_ends_the_wait_of_doubtful_copies() {
     });
 }
 
+/// The absent copy caught up first, and counted as sure. So the one with the write could not lead.
+#[test]
+fn a_doubtful_primary_vouches_for_no_copy_before_it_has_seen_the_others() {
+    let setup = Setup {
+        durability: Durability::Relaxed,
+        ..Setup::default()
+    };
+    let story = async |world: World| {
+        let jam = begin(&world).await;
+        take_out_of_sync(&world, C).await;
+        assert_eq!(world.client(A).set(&jam, "quince").await, Answer::Done);
+        world.cut_power(A);
+        world.kill(B);
+        let appointed = world.event(|it| it.member == A && it.message == "began to lead");
+        world.start_all();
+        appointed.await;
+        world.cut(A, B);
+        sleep(millis(1500)).await;
+        world.mend(A, B);
+        assert_eq!(world.client(C).get(&jam).await, Answer::value("quince"));
+        end(&world).await;
+    };
+    holds_in(setup.clone(), SEEDS, story);
+    assert!(is_caught(Bug::VouchInDoubt, setup, story));
+}
+
 #[test]
 fn two_data_members_and_a_witness_survive_the_loss_of_either() {
     let setup = Setup {

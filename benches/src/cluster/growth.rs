@@ -97,7 +97,7 @@ pub fn copy(fleet: &mut Fleet, keys: u32) -> Result<()> {
     })?;
     let seconds = started.elapsed().as_secs_f64();
     let held = fleet.figure(1, "/entries")?;
-    ensure!(held == keys.into(), "the newcomer has {held} entries");
+    ensure!(held == u64::from(keys), "the newcomer has {held} entries");
 
     let megabytes = f64::from(keys) * (KEY_BYTES as f64 + f64::from(COPIED_VALUE_BYTES)) / 1e6;
     print_heading(&[

@@ -77,6 +77,8 @@ pub(crate) struct Chores {
     spare_failed: bool,
     /// The next relaxed flush should end where the log can be synced.
     pub wants_seal: bool,
+    /// A moving average.
+    pub flush_bytes: u64,
     pub retired: Vec<Retired>,
     compaction: Compaction,
     checkpoints: Checkpoints,
@@ -102,6 +104,7 @@ impl Chores {
             prepared_at: now,
             spare_failed: false,
             wants_seal: false,
+            flush_bytes: 0,
             retired,
             compaction: Compaction::new(log),
             checkpoints: Checkpoints::new(checkpoint, log),

@@ -13,6 +13,8 @@ use crate::store::Store;
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 /// Files kept beyond need, so that a steady load recycles them instead of making new ones.
 const SURPLUS_SEGMENTS: u64 = 2;
+/// With flushes this large, writing every block twice costs more than it saves.
+const BULK_FLUSH_BYTES: u64 = 256 << 10;
 
 impl Store {
     pub(super) fn plan_spares(&mut self, now: Timestamp) -> Option<Work> {
@@ -62,8 +64,8 @@ impl Store {
                 follows: None,
             },
             reuse: self.chores.retired.pop(),
-            // Zeroing makes syncs cheaper, and no relaxed writer waits for one.
-            urgent: urgent || self.is_relaxed(),
+            // Zeroing makes small syncs cheaper, and no relaxed writer waits for one.
+            urgent: urgent || self.is_relaxed() || self.chores.flush_bytes >= BULK_FLUSH_BYTES,
         })
     }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::segments::Segment;
 use crate::error::{Damage, Result};
+use crate::format::page::PAGE_BYTES;
 
 /// A pinned stretch of the log. Its segments are not reused while it lives.
 #[derive(Debug, Clone)]
@@ -63,6 +64,15 @@ impl Span {
     pub fn load(&self) -> Result<()> {
         self.mapped()
             .try_for_each(|(segment, range)| segment.load(range))
+    }
+
+    /// Like [`load`](Span::load), but far cheaper if the bytes are in memory already. A page that
+    /// cannot be read ends the process, as it would at any other read.
+    pub fn touch(&self) {
+        for chunk in self.chunks() {
+            let samples = chunk.iter().step_by(PAGE_BYTES).chain(chunk.last());
+            samples.for_each(|&byte| _ = std::hint::black_box(byte));
+        }
     }
 
     pub(crate) fn len(&self) -> usize {

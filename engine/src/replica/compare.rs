@@ -6,6 +6,7 @@ use super::stamp::{record_at, stamps_of};
 use super::{Change, Digests, Stamp};
 use crate::format::record::Source;
 use crate::index::{HashRange, Place};
+use crate::log::Span;
 use crate::map::{Map, MapState};
 use crate::store::Store;
 
@@ -47,6 +48,16 @@ impl Store {
             let (first, rows) = (into.len(), self.read_range(part.number, partition, range));
             into.extend(rows.into_iter().map(|(stamp, _)| stamp));
             into[first..].sort_unstable();
+        }
+    }
+
+    /// Adds the parts of the log that [`stamps`](Store::stamps) would read, so that they can be
+    /// brought into memory without holding the store.
+    pub fn spans_within(&self, part: Map, range: u32, spans: &mut Vec<Span>) {
+        let range = HashRange::nth_of(part.ranges(), range);
+        if let (Some((map, partition)), Some(range)) = (self.resolve(part), range) {
+            let rows = map.index.places_within(partition, range).into_iter();
+            spans.extend(rows.filter_map(|(_, place)| self.pin_head(place, 0)));
         }
     }
 

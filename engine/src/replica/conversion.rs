@@ -8,8 +8,8 @@ use crate::index::HashRange;
 use crate::map::{CATALOGUE, grown, ranges_for};
 use crate::store::Store;
 
-/// About how many records one step reads.
-const ROWS_PER_STEP: usize = if cfg!(madsim) { 8 } else { 2048 };
+/// About how many records one step reads. Each may have to come from the disk.
+const ROWS_PER_STEP: usize = if cfg!(madsim) { 8 } else { 256 };
 
 /// The next range to add up.
 #[derive(Clone, Copy)]

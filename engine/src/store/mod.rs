@@ -20,7 +20,7 @@ pub(crate) use space::Space;
 use crate::chores::Chores;
 use crate::error::{Error, Result};
 use crate::format::record::{HEADER_BYTES_MAX, Source};
-use crate::index::{Column, UNSET};
+use crate::index::{Column, Place, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
 use crate::options::{Durability, MapSettings, Options};
@@ -158,18 +158,19 @@ impl Store {
     /// Adds the parts of the log that looking up `key` would read. When data may be cold, load
     /// them without holding the store, so that nobody else waits for the disk.
     pub fn spans_of(&self, key: &Key, spans: &mut Vec<Span>) {
-        let head_bytes_max = (HEADER_BYTES_MAX + key.bytes.len() + SMALL_VALUE_BYTES_MAX) as u64;
         let index = &self.maps[usize::from(key.map)].index;
         index.find_map(key.partition, key.hash, |_, place| {
-            let position = place.position(self.log.start());
-            if position < self.log.written() {
-                spans.push(
-                    self.log
-                        .pin(position..position + place.bytes().min(head_bytes_max)),
-                );
-            }
+            spans.extend(self.pin_head(place, key.bytes.len()));
             None::<()>
         });
+    }
+
+    /// As much of a record as a lookup reads, unless it has never left memory.
+    pub(crate) fn pin_head(&self, place: Place, key_bytes: usize) -> Option<Span> {
+        let head_bytes_max = (HEADER_BYTES_MAX + key_bytes + SMALL_VALUE_BYTES_MAX) as u64;
+        let position = place.position(self.log.start());
+        let head = position..position + place.bytes().min(head_bytes_max);
+        (position < self.log.written()).then(|| self.log.pin(head))
     }
 
     /// How far the log must be [safe](Store::safe) before the results of the calls since the last
@@ -217,6 +218,7 @@ impl Store {
         };
         let flush = self.log.begin_flush(ending, self.revision)?;
         self.chores.wants_seal = false;
+        self.chores.flush_bytes = (3 * self.chores.flush_bytes + flush.bytes()) / 4;
         Some(flush)
     }
 

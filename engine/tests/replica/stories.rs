@@ -353,12 +353,12 @@ fn a_store_that_becomes_replicated_between_writes_has_true_digests() {
     let mut steps = 0;
     while peer.store.prepare_to_replicate() {
         steps += 1;
-        for number in (steps..KEYS + 500).step_by(37) {
+        for number in (steps..KEYS + 500).step_by(397) {
             write(&mut peer, number, number % 3 == 0);
         }
         peer.tidy();
     }
-    assert!(steps >= KEYS / 2500, "it took only {steps} steps");
+    assert!(steps >= KEYS / 300, "it took only {steps} steps");
     assert!(peer.outbox.is_empty());
 
     peer.store.become_replica();

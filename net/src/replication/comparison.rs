@@ -5,7 +5,7 @@
 //! the hash ranges that differ, sends the difference, and starts over. Only a round that finds
 //! nothing ends the comparison. Everything travels in the stream, in order with the writes.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use larder_engine::{Change, Map, Revision, Stamp, Store, Timestamp, Value};
 
@@ -27,11 +27,15 @@ pub struct Comparison {
     /// Steps to come, each some ranges of one map.
     unlisted: VecDeque<(Map, Vec<u32>)>,
     mismatches: VecDeque<Mismatch>,
+    /// The records of the next step have been brought into memory.
+    is_warm: bool,
     is_too_different: bool,
 }
 
 enum Question {
     Digests,
+    /// Of our own disk.
+    Records,
     Stamps(Map, Vec<u32>),
     Entries(Map, Vec<u32>),
 }
@@ -78,6 +82,7 @@ impl Comparison {
             awaited: Some(Question::Digests),
             unlisted: VecDeque::new(),
             mismatches: VecDeque::new(),
+            is_warm: false,
             is_too_different: false,
         }
     }
@@ -101,10 +106,11 @@ impl Comparison {
             }
             let part = map.only(self.round.partition);
             let pairs = std::iter::zip(bench.store.range_digests(part), &theirs.range_digests);
-            let differing: Vec<_> = (0..ranges)
+            let mut differing: Vec<_> = (0..ranges)
                 .zip(pairs)
                 .filter_map(|(range, (ours, &theirs))| (ours != theirs).then_some(range))
                 .collect();
+            differing.sort_unstable_by_key(|&range| scattered(range));
             let entries = theirs.entries.max(bench.store.held(part)).max(1);
             let step = (ENTRIES_PER_STEP * u64::from(ranges)).div_ceil(entries);
             let steps = differing.chunks(step as usize);
@@ -114,10 +120,15 @@ impl Comparison {
         Ok(())
     }
 
+    pub fn note_warm(&mut self) {
+        let awaited = self.awaited.take_if(|it| matches!(it, Question::Records));
+        self.is_warm |= awaited.is_some();
+    }
+
     /// What we cannot read is asked of a copy that `is_trusted` to have it as it should be.
     pub fn take_stamps(
         &mut self,
-        theirs: Vec<Stamp>,
+        mut theirs: Vec<Stamp>,
         is_trusted: bool,
         bench: &mut Bench,
     ) -> Result<(), Breach> {
@@ -128,12 +139,15 @@ impl Comparison {
         for range in ranges {
             bench.store.stamps(part, range, &mut ours);
         }
+        ours.sort_unstable();
+        theirs.sort_unstable();
         let mut wanted = Vec::new();
-        for (hash, [ours, theirs]) in mismatched(ours, theirs) {
+        for (hash, [ours, theirs]) in mismatched([&ours, &theirs]) {
             let is_damaged = |stamps: &[Stamp]| stamps.iter().any(|stamp| stamp.is_unreadable());
-            if is_trusted && is_damaged(&ours) && !is_damaged(&theirs) {
+            if is_trusted && is_damaged(ours) && !is_damaged(theirs) {
                 wanted.push(hash);
             } else {
+                let theirs = theirs.to_vec();
                 self.mismatches.push_back(Mismatch { part, hash, theirs });
             }
         }
@@ -208,7 +222,20 @@ impl Comparison {
             return;
         }
 
+        // The partition serves meanwhile, so the lock must not be held while the disk is read.
+        if let Some((part, ranges)) = self.unlisted.front().filter(|_| !at_once && !self.is_warm) {
+            let mut spans = Vec::new();
+            for &range in ranges {
+                bench.store.spans_within(*part, range, &mut spans);
+            }
+            if !spans.is_empty() {
+                bench.stream.ask_for_records(self.round, spans);
+                self.awaited = Some(Question::Records);
+                return;
+            }
+        }
         if let Some((part, ranges)) = self.unlisted.pop_front() {
+            self.is_warm = false;
             bench.stream.enter(bench.names, part);
             bench.stream.push(&Order::List {
                 round: self.round,
@@ -256,19 +283,17 @@ impl Comparison {
             return;
         };
         let (store, stream) = (&*bench.store, &mut *bench.stream);
-        let mut lacked = Vec::new();
-        store.entries_with(part, hash, |stamp, _| {
-            match theirs.iter().position(|&other| other == stamp) {
-                Some(shared) => _ = theirs.swap_remove(shared),
-                None => lacked.push(stamp),
-            }
-        });
+        let mut shared = Vec::new();
+        if !theirs.is_empty() {
+            store.entries_with(part, hash, |stamp, _| {
+                shared.extend(take(&mut theirs, stamp))
+            });
+        }
         for stamp in theirs {
             stream.push_change(bench.names, part, &removal_of(stamp));
         }
         store.entries_with(part, hash, |stamp, change| {
-            if let Some(sent) = lacked.iter().position(|&other| other == stamp) {
-                lacked.swap_remove(sent);
+            if take(&mut shared, stamp).is_none() {
                 stream.push_change(bench.names, part, &change);
             }
         });
@@ -284,11 +309,20 @@ fn removal_of<'a>(stamp: Stamp) -> Change<'a> {
     Change::Remove { stamp, revision }
 }
 
-/// By hash, what each side holds where they differ.
-fn mismatched(mut ours: Vec<Stamp>, mut theirs: Vec<Stamp>) -> BTreeMap<u32, [Vec<Stamp>; 2]> {
-    ours.sort_unstable();
-    theirs.sort_unstable();
-    let (mut found, mut sides) = (BTreeMap::new(), [&ours[..], &theirs[..]]);
+fn take(stamps: &mut Vec<Stamp>, stamp: Stamp) -> Option<Stamp> {
+    let index = stamps.iter().position(|&other| other == stamp)?;
+    Some(stamps.swap_remove(index))
+}
+
+/// An order in which to send ranges and entries. The copy's index expects hashes to be evenly
+/// spread, and is many times slower to fill from one end.
+fn scattered(number: u32) -> u32 {
+    number.reverse_bits()
+}
+
+/// By hash, what each of the sorted `sides` holds where they differ.
+fn mismatched(mut sides: [&[Stamp]; 2]) -> Vec<(u32, [&[Stamp]; 2])> {
+    let mut found = Vec::new();
     while let Some(hash) = sides
         .iter()
         .flat_map(|it| it.first())
@@ -300,8 +334,9 @@ fn mismatched(mut ours: Vec<Stamp>, mut theirs: Vec<Stamp>) -> BTreeMap<u32, [Ve
             side.split_off(..same_hash).expect("they were counted")
         });
         if held[0] != held[1] {
-            found.insert(hash, held.map(<[Stamp]>::to_vec));
+            found.push((hash, held));
         }
     }
+    found.sort_unstable_by_key(|&(hash, _)| scattered(hash));
     found
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use larder_engine::Span;
 use tokio::sync::Notify;
 
 use super::comparison::{Bench, Comparison};
@@ -56,6 +57,24 @@ impl Replication {
 
     pub fn next_parcel(&mut self, member: MemberId, now: Duration) -> Option<(Label, Parcel)> {
         self.streams.get_mut(member)?.take(now)
+    }
+
+    /// What must be brought into memory, outside the lock, before each [round](Self::note_warm)
+    /// goes on.
+    pub fn take_cold_records(&mut self, member: MemberId) -> Vec<(Round, Vec<Span>)> {
+        let stream = self.streams.get_mut(member);
+        stream.map_or(Vec::new(), |it| std::mem::take(&mut it.cold_records))
+    }
+
+    pub fn note_warm(&mut self, round: Round, context: &mut Context) {
+        let lead = self.slots[usize::from(round.partition)].lead_mut();
+        for copy in lead.into_iter().flat_map(|lead| &mut lead.copies) {
+            match &mut copy.state {
+                State::Comparing(comparison) if comparison.round == round => comparison.note_warm(),
+                _ => {}
+            }
+        }
+        self.review(context);
     }
 
     pub fn take_replies(

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use larder_engine::{Change, LargeValue, Map, Position, Value};
+use larder_engine::{Change, LargeValue, Map, Position, Span, Value};
 use tokio::sync::Notify;
 
-use super::message::{Delta, Label, Order, Room};
+use super::message::{Delta, Label, Order, Room, Round};
 use super::{Breach, LEASE, WINDOW_BYTES, patience};
 use crate::cluster::{Incarnation, MemberId};
 use crate::names::Names;
@@ -18,6 +18,8 @@ const RENEWAL_INTERVAL: Duration = Duration::from_millis(140);
 const PARCEL_BYTES: u64 = 128 << 10;
 /// What a change takes in a log beyond its size on the wire, at the most.
 const RECORD_OVERHEAD_BYTES: u64 = 48;
+/// Repairs wait while this many changes are unacknowledged, since clients' writes queue behind them.
+const REPAIR_CHANGES_MAX: u64 = 4096;
 /// How long room is asked for after a write last wanted it.
 const WANT_LIFETIME: Duration = Duration::from_secs(1);
 
@@ -30,6 +32,9 @@ pub struct Stream {
     /// Every change that was queued before our log reached this is safe on the copy.
     pub acknowledged: Position,
     pub unacknowledged_bytes: u64,
+    unacknowledged_changes: u64,
+    /// What comparisons wait to have read from our disk.
+    pub cold_records: Vec<(Round, Vec<Span>)>,
     pub lease_until: Duration,
     pub room: Room,
     /// The bytes that repairs may send before the next tick.
@@ -51,6 +56,7 @@ pub struct Parcel {
     map: Option<u16>,
     log_bytes: u64,
     bytes: u64,
+    changes: u64,
     through: Position,
     is_sealed: bool,
 }
@@ -58,6 +64,7 @@ pub struct Parcel {
 struct Sent {
     at: Duration,
     bytes: u64,
+    changes: u64,
     through: Position,
 }
 
@@ -75,6 +82,8 @@ impl Stream {
             acknowledged_parcels: 0,
             acknowledged: Position::default(),
             unacknowledged_bytes: 0,
+            unacknowledged_changes: 0,
+            cold_records: Vec::new(),
             lease_until: Duration::ZERO,
             room: Room::default(),
             repair_allowance: 0,
@@ -122,6 +131,13 @@ impl Stream {
         self.charge(RECORD_OVERHEAD_BYTES);
         let parcel = self.open_parcel();
         parcel.log_bytes += parcel.bytes - bytes_before;
+        parcel.changes += 1;
+        self.unacknowledged_changes += 1;
+    }
+
+    pub fn ask_for_records(&mut self, round: Round, spans: Vec<Span>) {
+        self.cold_records.push((round, spans));
+        self.sender.notify_one();
     }
 
     /// Ends a run of orders that must be applied together. Our log now reaches `end`.
@@ -141,6 +157,7 @@ impl Stream {
         self.in_flight.push_back(Sent {
             at: now,
             bytes: parcel.bytes,
+            changes: parcel.changes,
             through: parcel.through,
         });
         let label = Label {
@@ -158,6 +175,7 @@ impl Stream {
             self.acknowledged_parcels += 1;
             self.acknowledged = self.acknowledged.max(sent.through);
             self.unacknowledged_bytes -= sent.bytes;
+            self.unacknowledged_changes -= sent.changes;
             // From the asking, since nobody knows how long the answer was under way.
             self.lease_until = sent.at + LEASE;
             self.waiting_since = now;
@@ -181,7 +199,9 @@ impl Stream {
 
     /// Repairs leave half of the room to the clients' writes.
     pub fn has_room_to_repair(&self) -> bool {
-        self.unacknowledged_bytes < self.room.bytes / 2 && self.repair_allowance > 0
+        self.unacknowledged_bytes < self.room.bytes / 2
+            && self.unacknowledged_changes < REPAIR_CHANGES_MAX
+            && self.repair_allowance > 0
     }
 
     pub fn is_full(&self) -> bool {

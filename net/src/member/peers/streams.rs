@@ -3,13 +3,13 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use larder_engine::{Error, Value};
+use larder_engine::{Error, Span, Value};
 use tokio::sync::Notify;
 
 use super::encode;
 use crate::cluster::{Link, LinkNumber, LinkReader, LinkWriter, MemberId};
-use crate::member::Member;
-use crate::replication::message::{Label, Order, Reply};
+use crate::member::{Member, off_thread};
+use crate::replication::message::{Label, Order, Reply, Round};
 use crate::replication::{Arrival, Breach};
 
 impl Member {
@@ -49,7 +49,15 @@ impl Member {
     ) -> Result<Infallible, Breach> {
         loop {
             let now = self.0.options.clock.steady();
-            let next = self.with_replication(|replication| replication.next_parcel(peer, now));
+            let (next, cold) = self.with_replication(|replication| {
+                (
+                    replication.next_parcel(peer, now),
+                    replication.take_cold_records(peer),
+                )
+            });
+            for (round, spans) in cold {
+                self.spawn(self.clone().warm_records(round, spans));
+            }
             let Some((label, parcel)) = next else {
                 writer.flush().await?;
                 queued.notified().await;
@@ -63,6 +71,11 @@ impl Member {
                 writer.feed(self.load(value).await?).await?;
             }
         }
+    }
+
+    async fn warm_records(self, round: Round, spans: Vec<Span>) {
+        off_thread(move || spans.iter().for_each(Span::touch)).await;
+        self.replicate(|replication, context| replication.note_warm(round, context));
     }
 
     async fn receive_replies(

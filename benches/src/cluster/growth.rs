@@ -20,6 +20,8 @@ const HABITS: [(Protocol, Work); 3] = [(Nifi, Work::Fill), (Nifi, Work::Get), (R
 const CONNECTIONS: u32 = 2;
 /// Clients go on for this long before they look whether the change is over.
 const STINT: Duration = Duration::from_millis(500);
+/// Looking takes processor time from the members.
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 
 enum Change {
     Join(&'static [usize]),
@@ -89,20 +91,24 @@ pub fn copy(fleet: &mut Fleet, keys: u32) -> Result<()> {
     let idle_bytes = fleet.usage(0)?.anonymous_bytes;
     let (started, mut peak_bytes) = (Instant::now(), [0; 2]);
     fleet.launch(1)?;
+    fleet.await_ready(1)?;
+    let admitted = started.elapsed().as_secs_f64();
     await_that(|| {
+        sleep(SAMPLE_INTERVAL);
         for (number, peak) in peak_bytes.iter_mut().enumerate() {
             *peak = fleet.usage(number)?.anonymous_bytes.max(*peak);
         }
         fleet.is_healthy()
     })?;
-    let seconds = started.elapsed().as_secs_f64();
+    let seconds = started.elapsed().as_secs_f64() - admitted;
     let held = fleet.figure(1, "/entries")?;
     ensure!(held == u64::from(keys), "the newcomer has {held} entries");
 
     let megabytes = f64::from(keys) * (KEY_BYTES as f64 + f64::from(COPIED_VALUE_BYTES)) / 1e6;
     print_heading(&[
         "Keys and values",
-        "From the newcomer's start until it is in sync",
+        "The newcomer is ready after",
+        "Then in sync after",
         "Rate",
         "The sender's anonymous memory before",
         "Its peak",
@@ -110,6 +116,7 @@ pub fn copy(fleet: &mut Fleet, keys: u32) -> Result<()> {
     ]);
     print_row(&[
         &format!("{} MB", units::count(megabytes)),
+        &units::time(admitted),
         &units::time(seconds),
         &format!("{} MB/s", units::count(megabytes / seconds)),
         &units::bytes(idle_bytes as f64),

@@ -37,6 +37,8 @@ pub struct Lead {
     pub proposal: Option<Edit>,
     /// Who should lead instead, and since when.
     preferred: Option<(MemberId, Duration)>,
+    /// Copies are on the move, so a hand-over that only evens out primaries can wait.
+    pub is_among_moves: bool,
     is_leaving: bool,
 }
 
@@ -108,6 +110,7 @@ impl Lead {
             safe: Position::default(),
             proposal: None,
             preferred: None,
+            is_among_moves: false,
             is_leaving: false,
         };
         lead.match_row();
@@ -326,9 +329,11 @@ impl Lead {
             Some((member, since)) if member == best => (best, since),
             _ => (best, now),
         });
-        let is_due = |since| is_stopping || now >= since + PREFERENCE_MIN;
-        let successor =
-            (self.preferred).filter(|&(_, since)| is_due(since) && self.reaches_floor());
+        let is_due = |&(member, since): &(MemberId, Duration)| {
+            let can_wait = self.is_among_moves && contacts.reach(member) == contacts.reach(self.me);
+            is_stopping || now >= since + PREFERENCE_MIN && !can_wait
+        };
+        let successor = (self.preferred).filter(|it| is_due(it) && self.reaches_floor());
         self.is_leaving = successor.is_some();
         // No reply may be left waiting on an epoch that has ended.
         let is_drained = self.safe(streams) >= self.last_write;

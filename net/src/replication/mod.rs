@@ -36,7 +36,7 @@ use self::announcements::Announcements;
 use self::lead::Lead;
 use self::source::Source;
 use self::stream::Streams;
-use crate::cluster::{Command, Contacts, Epoch, MemberId, Table};
+use crate::cluster::{Command, Contacts, Epoch, MemberId, Partition, Table};
 use crate::names::{Names, Placement};
 use crate::topic::Topics;
 
@@ -44,6 +44,8 @@ use crate::topic::Topics;
 const LEASE: Duration = Duration::from_millis(600);
 /// How long the copy then keeps from leading. Clocks that are 5% fast and 5% slow are covered.
 const LEASE_GIVEN: Duration = Duration::from_millis(670);
+/// Primaries are evened out once copies have stopped moving, or none has arrived for this long.
+const MOVE_TIME_MAX: Duration = Duration::from_secs(2);
 /// The most that a stream leaves unacknowledged, give or take one request.
 pub const WINDOW_BYTES: u64 = if cfg!(madsim) { 32 << 10 } else { 8 << 20 };
 
@@ -66,6 +68,8 @@ pub struct Replication {
     touched: Vec<u16>,
     rounds: u64,
     repaired_entries: u64,
+    /// Until then copies are being filled, which would draw out the pause of a hand-over.
+    moving_until: Duration,
     /// Whether acknowledgements can skip the review.
     is_steady: bool,
     has_news: bool,
@@ -182,6 +186,7 @@ impl Replication {
             touched: Vec::new(),
             rounds: 0,
             repaired_entries: 0,
+            moving_until: Duration::ZERO,
             is_steady: false,
             has_news: false,
         }
@@ -224,6 +229,7 @@ impl Replication {
             }
         }
         if is_ours {
+            self.note_moves(&table, context.now);
             self.table = table;
         }
         self.tick(contacts, context);
@@ -331,6 +337,18 @@ impl Replication {
 
     fn leads(&self) -> impl Iterator<Item = &Lead> {
         self.slots.iter().filter_map(Slot::lead)
+    }
+
+    fn note_moves(&mut self, next: &Table, now: Duration) {
+        let is_whole = |row: &Partition| row.copies.iter().all(|it| row.in_sync.contains(it));
+        let has_moved = |(old, new): (&Partition, &Partition)| {
+            new.copies != old.copies || new.in_sync.iter().any(|it| !old.in_sync.contains(it))
+        };
+        if next.partitions.iter().all(is_whole) {
+            self.moving_until = now;
+        } else if std::iter::zip(&self.table.partitions, &next.partitions).any(has_moved) {
+            self.moving_until = now + MOVE_TIME_MAX;
+        }
     }
 
     /// Epochs come only from committed tables, so a peer's word is as good as our own table's.

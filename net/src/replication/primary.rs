@@ -162,6 +162,7 @@ impl Replication {
             }
 
             let (was_open, had_proposal) = (lead.is_open, lead.proposal.is_some());
+            lead.is_among_moves = context.now < self.moving_until;
             lead.review(&self.streams, &self.contacts, context.store, context.now);
             if lead.is_open != was_open {
                 context.store.set_leading(lead.number, lead.is_open);

@@ -7,10 +7,11 @@ import socket
 import subprocess
 
 import pytest
-from conftest import BINARY
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 from redis.sentinel import Sentinel
+
+from conftest import BINARY
 
 pytestmark = pytest.mark.skipif("MEMBER_BIN" in os.environ, reason="it makes its own cluster")
 
@@ -40,10 +41,10 @@ def members(tmp_path):
 def test_a_client_of_every_member_outlives_the_master(members):
     addresses = [("127.0.0.1", port) for port in members]
     sentinel = Sentinel(addresses, sentinel_kwargs={"retry": Retry(ConstantBackoff(0), 0)})
-    with sentinel.master_for("pantry", retry=Retry(ConstantBackoff(0.1), 100)) as client:
+    with sentinel.master_for("mymaster", retry=Retry(ConstantBackoff(0.1), 100)) as client:
         assert client.set("jam", "plum")
-        _, first = sentinel.discover_master("pantry")
+        _, first = sentinel.discover_master("mymaster")
         members.pop(first).kill()
 
         assert client.set("jam", "quince", get=True) == b"plum"
-        assert sentinel.discover_master("pantry")[1] in members
+        assert sentinel.discover_master("mymaster")[1] in members

@@ -24,6 +24,7 @@ use crate::{Random, Tally};
 pub const CLIENTS: usize = 99;
 /// The ports below this are the ones that madsim gives to a machine that dials.
 const LISTENING_PORT_MIN: u16 = 4096;
+const RETRY_MILLIS_MAX: u64 = 250;
 
 /// A machine moves to the next subnet whenever its address changes.
 pub fn ip_of(machine: usize, subnet: u8) -> IpAddr {
@@ -155,6 +156,10 @@ impl Network {
 
     /// What was held up arrives once each connection's sender tries again.
     pub fn mend(&self, from: usize, to: usize) {
+        self.mend_within(from, to, RETRY_MILLIS_MAX);
+    }
+
+    pub fn mend_within(&self, from: usize, to: usize, retry_millis_max: u64) {
         let state = &mut *self.0.lock();
         let Some(since) = state.cuts.remove(&(from, to)) else {
             return;
@@ -162,7 +167,7 @@ impl Network {
         for connection in state.connections.values_mut() {
             for side in 0..2 {
                 if connection.route(side) == (from, to) {
-                    let retry = now() + millis(state.random.within(0..250));
+                    let retry = now() + millis(state.random.within(0..retry_millis_max));
                     connection.flows[side].release(since, retry);
                 }
             }

@@ -32,6 +32,12 @@ impl World {
         self.network().mend(from, to);
     }
 
+    /// One way. What was held up arrives now, as if it had only been slow.
+    pub fn mend_at_once(&self, from: usize, to: usize) {
+        self.say(format_args!("mend at once {:?}", [from, to]));
+        self.network().mend_within(from, to, 1);
+    }
+
     pub fn mend(&self, one: usize, other: usize) {
         self.say(format_args!("mend the link {:?}", [one, other]));
         self.network().mend(one, other);

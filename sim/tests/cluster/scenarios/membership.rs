@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use larder_engine::Durability;
 use larder_net::cluster::{Command, Edit, Role};
-use larder_sim::cluster::{PLANNED_PAUSE_MAX, Space, unnoticed};
+use larder_sim::cluster::{PLANNED_PAUSE_MAX, Space, now, unnoticed};
 
 use super::*;
 
@@ -195,10 +195,8 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
             .find(|&&it| Some(it) != world.leader())
             .unwrap();
         world.set_role(member, Role::Drained).await.unwrap();
-        let has_moved = || !world.in_sync(0).contains(&member);
-        world.until("its copy has moved", has_moved).await;
-        // A run of tables in which it holds nothing, which its slow disk keeps it behind in.
-        world.slow_disk(member, millis(20));
+        world.settle().await;
+        // A run of tables in which it holds nothing, of which one reaches it late.
         let (chatty, leader) = (world.clone(), world.leader().unwrap());
         let chatter = tokio::spawn(async move {
             loop {
@@ -206,7 +204,12 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
             }
         });
         world.set_role(member, Role::Data).await.unwrap();
-        sleep(millis(500)).await;
+        world.cut_one_way(leader, member);
+        let deadline = now() + millis(300);
+        while !world.in_sync(0).contains(&member) && now() < deadline {
+            sleep(millis(1)).await;
+        }
+        world.mend_at_once(leader, member);
         chatter.abort();
         world.settle().await;
 
@@ -219,12 +222,12 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
         assert_eq!(world.client(member).get(&jam).await, Answer::value("plum"));
         end(&world).await;
     };
-    holds_in(with_spares(5, 0), SEEDS, story);
-    assert!(is_caught(
-        Bug::DropCopyOnStaleTable,
-        with_spares(5, 0),
-        story
-    ));
+    let setup = Setup {
+        disk_delay: millis(1),
+        ..with_spares(5, 0)
+    };
+    holds_in(setup.clone(), SEEDS, story);
+    assert!(is_caught(Bug::DropCopyOnStaleTable, setup, story));
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod gate;
 mod lead;
 pub mod message;
 mod needs;
+mod pace;
 mod primary;
 mod source;
 mod stream;

@@ -8,6 +8,7 @@ use larder_engine::{Change, LargeValue, Map, Position, Span, Value};
 use tokio::sync::Notify;
 
 use super::message::{Delta, Label, Order, Room, Round};
+use super::pace::Pace;
 use super::{Breach, LEASE, WINDOW_BYTES, patience};
 use crate::cluster::{Incarnation, MemberId};
 use crate::names::Names;
@@ -18,8 +19,6 @@ const RENEWAL_INTERVAL: Duration = Duration::from_millis(140);
 const PARCEL_BYTES: u64 = 128 << 10;
 /// What a change takes in a log beyond its size on the wire, at the most.
 const RECORD_OVERHEAD_BYTES: u64 = 48;
-/// Repairs wait while this many changes are unacknowledged, since clients' writes queue behind them.
-const REPAIR_CHANGES_MAX: u64 = 4096;
 /// How long room is asked for after a write last wanted it.
 const WANT_LIFETIME: Duration = Duration::from_secs(1);
 
@@ -33,6 +32,7 @@ pub struct Stream {
     pub acknowledged: Position,
     pub unacknowledged_bytes: u64,
     unacknowledged_changes: u64,
+    pace: Pace,
     /// What comparisons wait to have read from our disk.
     pub cold_records: Vec<(Round, Vec<Span>)>,
     pub lease_until: Duration,
@@ -83,6 +83,7 @@ impl Stream {
             acknowledged: Position::default(),
             unacknowledged_bytes: 0,
             unacknowledged_changes: 0,
+            pace: Pace::default(),
             cold_records: Vec::new(),
             lease_until: Duration::ZERO,
             room: Room::default(),
@@ -176,6 +177,10 @@ impl Stream {
             self.acknowledged = self.acknowledged.max(sent.through);
             self.unacknowledged_bytes -= sent.bytes;
             self.unacknowledged_changes -= sent.changes;
+            // Other parcels wait for no sync.
+            if sent.changes > 0 {
+                self.pace.note(sent.changes, sent.at, now);
+            }
             // From the asking, since nobody knows how long the answer was under way.
             self.lease_until = sent.at + LEASE;
             self.waiting_since = now;
@@ -200,7 +205,7 @@ impl Stream {
     /// Repairs leave half of the room to the clients' writes.
     pub fn has_room_to_repair(&self) -> bool {
         self.unacknowledged_bytes < self.room.bytes / 2
-            && self.unacknowledged_changes < REPAIR_CHANGES_MAX
+            && self.unacknowledged_changes < self.pace.changes
             && self.repair_allowance > 0
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::member::Member;
 use crate::network::{HOSTS, Network, address};
@@ -80,12 +80,12 @@ impl Cluster {
                 let (is_well, report) = member.status()?;
                 let length = |list: &str| report["cluster"][list].as_array().map(Vec::len);
                 if !(is_well && length("members") == Some(count) && length("moving") == Some(0)) {
-                    complaint = format!("host {} last reported {report}", member.host);
+                    complaint = format!("; host {} last reported {report}", member.host);
                     return Ok(None);
                 }
             }
             Ok(Some(()))
         });
-        settled.context(complaint)
+        settled.map_err(|error| anyhow!("{error:#}{complaint}"))
     }
 }

@@ -25,6 +25,8 @@ pub enum Space {
     Pair,
     /// The one map that may have a limit or a TTL.
     Cache,
+    /// Hazelcast's map, which only that protocol reaches.
+    Grid,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,7 +63,8 @@ pub enum Answer {
 }
 
 impl Space {
-    pub const ALL: [Self; 4] = [Self::Spread, Self::Whole, Self::Pair, Self::Cache];
+    /// Those that Redis's protocol reaches.
+    pub const OF_REDIS: [Self; 4] = [Self::Spread, Self::Whole, Self::Pair, Self::Cache];
 
     pub fn key(self, name: &str) -> Key {
         Key {

@@ -105,6 +105,7 @@ pub const BRANCHES: &[&str] = &[
     "handed over before a stop",
     "an operator was refused",
     "a removed member ended",
+    "a key was locked",
 ];
 
 /// A bug, what must catch it, and within how many seeds.
@@ -146,6 +147,9 @@ pub const PLANTED: &[Planted] = &[
     planted(Bug::ResendWithoutReceipt, Invariant::RepliesMatch, 300),
     planted(Bug::CallUnknownARefusal, Invariant::Linearizable, 2000),
     planted(Bug::ExpireByLocalClock, Invariant::ReplicasAgree, 100),
+    planted(Bug::EventBeforeSafe, Invariant::Durable, 2000),
+    planted(Bug::MissEventsSilently, Invariant::NoStaleCache, 1000),
+    planted(Bug::IgnoreKeyLock, Invariant::Linearizable, 300),
     planted(Bug::DropErrorReply, Invariant::RepliesMatch, 300),
     planted(Bug::UnseededOrder, Invariant::Repeatable, 1000),
 ];

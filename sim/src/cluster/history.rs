@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use larder_engine::MapSettings;
 
+use super::key_locks::KeyLockHistory;
 use super::loss::Losses;
 use super::request::{Answer, Key, Request, Space, Text};
 use super::topic::TopicHistory;
@@ -17,8 +18,9 @@ pub struct History {
     /// Of the whole of [`Space::Cache`].
     clears: Vec<Call>,
     pub topic: TopicHistory,
-    /// Makes values and messages unique, across all of a run's workloads.
-    pub last_token: u64,
+    pub key_locks: KeyLockHistory,
+    last_token: u64,
+    last_client: u64,
     /// What the map's own settings and the run's faults permit.
     pub cache: MapSettings,
     pub losses: Losses,
@@ -55,6 +57,39 @@ impl History {
             let call = &mut self.calls_of(key)[index];
             (call.answer, call.answered) = (answer, at);
         }
+    }
+
+    /// A listener was told of a write, which must therefore have been made by now, and must last.
+    pub fn witness(&mut self, key: &Key, value: &Text, at: Duration) {
+        let (calls, answer) = (
+            self.calls_of(Some(key.clone())),
+            Answer::Value(Some(value.clone())),
+        );
+        let write = calls
+            .iter()
+            .find(|call| call.request.value() == Some(value));
+        let is_known = write.is_some_and(|it| it.answer == Answer::Done)
+            || calls.iter().any(|call| call.answer == answer);
+        if !is_known {
+            let asked = write.map_or(at, |write| write.asked);
+            calls.push(Call {
+                request: Request::Get,
+                answer,
+                asked,
+                answered: at,
+            });
+        }
+    }
+
+    /// Makes values and messages unique, across all of a run's workloads.
+    pub fn draw_token(&mut self) -> u64 {
+        self.last_token += 1;
+        self.last_token
+    }
+
+    pub fn draw_client(&mut self) -> u64 {
+        self.last_client += 1;
+        self.last_client
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
@@ -102,7 +137,14 @@ impl History {
             let story = describe(&steps);
             return Err(invariant.broken(format!("the history of {key} {problem}:{story}")));
         }
+        let may_be_lost = |at| self.losses.threat_to(Duration::ZERO, at).is_some();
+        self.key_locks.check(self.doubt(), may_be_lost)?;
         self.topic.check()
+    }
+
+    /// How far from its true moment an expiry may come. Dates are whole milliseconds.
+    fn doubt(&self) -> Duration {
+        self.skew + Duration::from_millis(3)
     }
 
     fn calls_of(&mut self, key: Option<Key>) -> &mut Vec<Call> {
@@ -121,8 +163,7 @@ impl History {
             Request::SetFor(_, ttl) => Some(ttl),
             _ => settings.ttl,
         };
-        // Dates are whole milliseconds.
-        let doubt = self.skew + Duration::from_millis(3);
+        let doubt = self.doubt();
         let mut lifespan = ttl.map_or(Span::NEVER, |ttl| Span {
             earliest: (call.asked + ttl).saturating_sub(doubt),
             latest: call.answered.saturating_add(ttl + doubt),

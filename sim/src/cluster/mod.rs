@@ -26,6 +26,7 @@ mod client;
 mod coverage;
 mod history;
 mod journal;
+mod key_locks;
 mod loss;
 mod network;
 mod operator;
@@ -38,6 +39,7 @@ mod story;
 mod time;
 mod topic;
 mod violation;
+mod watchers;
 mod workload;
 mod world;
 
@@ -51,7 +53,7 @@ use larder_engine::planted::{self, Bug};
 use madsim::runtime::Runtime;
 use serde::{Deserialize, Serialize};
 
-pub use self::client::{Client, Listing, Protocol, Subscriber};
+pub use self::client::{Client, Listing, NearCache, Protocol, Subscriber};
 pub use self::coverage::{PLANTED, Planted};
 pub use self::history::History;
 pub use self::journal::Event;

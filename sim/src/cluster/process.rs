@@ -10,6 +10,7 @@ use larder_engine::disk::Disk;
 use larder_net::clock::Clock;
 use larder_net::cluster::{Cluster, ClusterOptions, Discover, Site};
 use larder_net::connection::{Hangup, Stream};
+use larder_net::hazelcast::{self, Hazelcast, HazelcastOptions};
 use larder_net::listener::{Service, listen};
 use larder_net::nifi::{Cache, Nifi};
 use larder_net::redis::Redis;
@@ -22,6 +23,7 @@ use super::world::{SEEDS_MAX, World};
 
 pub const NIFI_PORT: u16 = 4557;
 pub const REDIS_PORT: u16 = 6379;
+pub const HAZELCAST_PORT: u16 = 5701;
 const PEER_PORT: u16 = 7557;
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -50,10 +52,21 @@ impl Process {
         member.map(Cache::Set.name(), Placement::Spread)?;
         let nifi = Nifi::new(&member, Cache::Map)?;
         let redis = Redis::new(&member, &self.world.setup().redis_options())?;
-        let doors = [
+        let mut doors = vec![
             self.open_door(NIFI_PORT, nifi).await?,
             self.open_door(REDIS_PORT, redis).await?,
         ];
+        if self.world.setup().has_grid {
+            let options = HazelcastOptions {
+                host: address_of(self.number, HAZELCAST_PORT).ip().to_string(),
+                port: HAZELCAST_PORT,
+                backups: self.world.setup().backups,
+            };
+            doors.push(
+                self.open_door(HAZELCAST_PORT, Hazelcast::new(&member, options)?)
+                    .await?,
+            );
+        }
         self.world.see_ready(self.number, &member);
         let stop = async {
             self.stop.notified().await;
@@ -117,7 +130,9 @@ impl Process {
                 zone: (self.number.checked_rem(setup.zones)).map(|zone| format!("zone{zone}")),
             },
             is_witness: setup.witnesses.contains(&self.number),
-            client_addresses: [("redis".into(), ([0; 4], REDIS_PORT).into())].into(),
+            client_addresses: [("redis", REDIS_PORT), (hazelcast::NAME, HAZELCAST_PORT)]
+                .map(|(name, port)| (name.into(), ([0; 4], port).into()))
+                .into(),
             replace_after: setup.replace_after,
             backups: setup.backups,
             partitions: setup.partitions,

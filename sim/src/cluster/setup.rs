@@ -32,6 +32,8 @@ pub struct Setup {
     /// The limit and the TTL of [`Space::Cache`].
     pub cache: MapSettings,
     pub cache_is_spread: bool,
+    /// Members serve Hazelcast's protocol, and a random run uses [`Space::Grid`].
+    pub has_grid: bool,
     pub weather: Weather,
     /// About how long a sync takes.
     pub disk_delay: Duration,
@@ -55,6 +57,7 @@ impl Default for Setup {
             geometry: Geometry::new(16 << 10, 128).expect("the sizes fit"),
             cache: MapSettings::default(),
             cache_is_spread: true,
+            has_grid: false,
             weather: Weather::default(),
             disk_delay: millis(4),
         }
@@ -96,6 +99,7 @@ impl Setup {
             },
             disk_delay: millis(random.pick(&[1, 4, 4, 12])),
             scrub_bytes_per_second: random.pick(&[0, 0, 0, 64 << 10]),
+            has_grid: random.one_in(3),
             ..Self::default()
         };
         match random.one_in(3) {

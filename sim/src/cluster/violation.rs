@@ -21,6 +21,8 @@ pub enum Invariant {
     DamageNeverServed,
     /// Each request is applied at most once, and answered once, in its place and in time.
     RepliesMatch,
+    /// A near cache is told to forget whatever has changed.
+    NoStaleCache,
     /// Queues, connections and files stay within their limits, and nothing panics.
     Bounded,
     /// A quorum serves by a deadline, and a healed cluster converges.

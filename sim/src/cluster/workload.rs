@@ -9,9 +9,10 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Listing, PATIENCE_MAX, Protocol};
+use super::client::{Client, LOCKED_KEY, Listing, PATIENCE_MAX, Protocol};
 use super::request::{Key, Request, Space, Text};
 use super::time::{millis, now};
+use super::watchers::Watchers;
 use super::world::World;
 use crate::Random;
 
@@ -35,6 +36,9 @@ enum Habit {
     LargeValue,
     WholeMap,
     Publish,
+    /// Some other habit, through Hazelcast's protocol.
+    Grid,
+    Lock,
 }
 
 const HABITS: [Habit; 12] = [
@@ -71,11 +75,13 @@ struct Shared {
 struct State {
     /// How often each place for a key has had its key retired.
     generations: BTreeMap<(&'static str, Space, usize), u32>,
-    claims: u64,
+    /// By space.
+    claims: BTreeMap<Space, u64>,
     rush_until: Duration,
     is_over: bool,
     workers: Vec<JoinHandle<Client>>,
     listeners: Vec<JoinHandle<()>>,
+    watchers: Watchers,
 }
 
 struct Worker {
@@ -95,6 +101,10 @@ impl Workload {
                 _ => random.pick(&[0, 0, 1, 3, 8]),
             };
             habits.extend(std::iter::repeat_n(habit, weight));
+        }
+        if world.setup().has_grid {
+            habits.extend(vec![Habit::Grid; habits.len() / 2 + 1]);
+            habits.extend(vec![Habit::Lock; random.pick(&[0, 2, 8])]);
         }
         let has_topic = habits.contains(&Habit::Publish);
         let workload = Self(Arc::new(Shared {
@@ -119,6 +129,10 @@ impl Workload {
             state
                 .listeners
                 .push(tokio::spawn(listen(world.clone(), member)));
+        }
+        if world.setup().has_grid {
+            let workload = workload.clone();
+            state.watchers = Watchers::start(world, move || workload.identifier(Space::Grid, 0, 3));
         }
         drop(state);
         workload
@@ -154,6 +168,8 @@ impl Workload {
         for worker in workers {
             clients.push(worker.await.expect("a panic ends the run"));
         }
+        let watchers = std::mem::take(&mut self.0.state.lock().watchers);
+        watchers.finish(&self.0.world).await;
         self.0
             .state
             .lock()
@@ -161,6 +177,14 @@ impl Workload {
             .iter()
             .for_each(JoinHandle::abort);
         clients
+    }
+
+    /// The clients' streams of identifiers overlap, so each is claimed about three times.
+    fn identifier(&self, space: Space, new_claims: u64, ahead: u64) -> Key {
+        let mut state = self.0.state.lock();
+        let claims = state.claims.entry(space).or_default();
+        *claims += new_claims;
+        space.key(&format!("id{}", *claims / 3 + ahead))
     }
 
     fn hire(&self, member: usize, patience: Duration) -> Worker {
@@ -219,6 +243,8 @@ impl Worker {
             Habit::Pipeline => self.pipeline().await,
             Habit::LargeValue => self.use_large_value().await,
             Habit::WholeMap => self.use_whole_map().await,
+            Habit::Grid => self.use_grid().await,
+            Habit::Lock => self.use_lock().await,
             Habit::Publish => {
                 let message = format!("m{}", self.token());
                 self.client.publish(&message).await;
@@ -236,7 +262,12 @@ impl Worker {
             .random
             .pick(&[Space::Spread, Space::Spread, Space::Whole]);
         let (key, write) = match habit {
-            Habit::Deduplicate => return (self.identifier(), Request::PutIfAbsent(self.value())),
+            Habit::Deduplicate => {
+                return (
+                    self.identifier(Space::Spread),
+                    Request::PutIfAbsent(self.value()),
+                );
+            }
             Habit::Count => (self.key("count", space), self.addition()),
             Habit::Append => (self.key("log", space), self.appendix()),
             Habit::Transact if self.random.one_in(2) => {
@@ -313,7 +344,7 @@ impl Worker {
     }
 
     async fn use_whole_map(&mut self) {
-        let space = self.random.pick(&Space::ALL);
+        let space = self.random.pick(&Space::OF_REDIS);
         let (_, open_clears) = self.workload.0.world.history().burden(None);
         match self.random.below(4) {
             0 if open_clears < 2 => _ = self.client.clear_cache().await,
@@ -328,6 +359,76 @@ impl Worker {
                 let witnesses = families.map(|family| self.key(family, space));
                 let _ = self.client.list(listing, space, &witnesses).await;
             }
+        }
+    }
+
+    async fn use_grid(&mut self) {
+        let register = self.key("register", Space::Grid);
+        match self.random.below(20) {
+            0 => {
+                _ = self
+                    .client
+                    .list(Listing::KeySet, Space::Grid, &[register])
+                    .await
+            }
+            1..4 => {
+                let value = self.value();
+                self.client
+                    .update(Protocol::Hazelcast, &register, value)
+                    .await;
+            }
+            _ => {
+                let mut asks = BTreeMap::new();
+                for _ in 0..self.random.pick(&[1, 1, 3]) {
+                    let (key, request) = self.draw_grid_request();
+                    asks.insert(key, request);
+                }
+                self.client
+                    .pipeline(Protocol::Hazelcast, &Vec::from_iter(asks))
+                    .await;
+            }
+        }
+    }
+
+    fn draw_grid_request(&mut self) -> (Key, Request) {
+        let habit = self
+            .random
+            .pick(&[Habit::Register, Habit::Deduplicate, Habit::Expire]);
+        let family = match habit {
+            Habit::Deduplicate => {
+                return (
+                    self.identifier(Space::Grid),
+                    Request::PutIfAbsent(self.value()),
+                );
+            }
+            Habit::Expire => "mortal",
+            _ => "register",
+        };
+        (self.key(family, Space::Grid), self.draw_request(habit).1)
+    }
+
+    async fn use_lock(&mut self) {
+        let key = format!(
+            "{LOCKED_KEY}{}",
+            self.random.below(self.workload.0.keys_per_family)
+        );
+        let (lease, patience) = (
+            millis(self.random.pick(&[100, 3000])),
+            millis(self.random.pick(&[0, 200])),
+        );
+        if self.random.one_in(3) {
+            _ = self.client.try_put(&key, None, patience).await;
+        } else if let Ok(tenure) = self.client.try_lock(&key, Some(lease), patience).await {
+            self.workload.0.world.journal().count("a key was locked");
+            _ = self
+                .client
+                .try_put(&key, Some(&tenure), Duration::ZERO)
+                .await;
+            sleep(millis(self.random.within(0..150))).await;
+            // It is refused if the lease has ended, which is nothing to complain of.
+            let disappointment = self.client.disappointment.clone();
+            _ = self.client.unlock(tenure).await;
+            self.client.disappointment = disappointment;
         }
     }
 
@@ -352,14 +453,8 @@ impl Worker {
         named(*generation)
     }
 
-    /// The clients' streams of identifiers overlap, so each is claimed about three times.
-    fn identifier(&mut self) -> Key {
-        let mut state = self.workload.0.state.lock();
-        state.claims += 1;
-        Space::Spread.key(&format!(
-            "id{}",
-            state.claims / 3 + self.random.within(0..3)
-        ))
+    fn identifier(&mut self, space: Space) -> Key {
+        self.workload.identifier(space, 1, self.random.within(0..3))
     }
 
     fn overwrite(&mut self) -> Request {
@@ -387,9 +482,7 @@ impl Worker {
     }
 
     fn token(&self) -> u64 {
-        let mut history = self.workload.0.world.history();
-        history.last_token += 1;
-        history.last_token
+        self.workload.0.world.history().draw_token()
     }
 
     fn protocol_for(&mut self, key: &Key, request: &Request) -> Protocol {

@@ -1,6 +1,9 @@
-//! A client of one member, in both protocols. It writes all that it asks and is told into the
+//! A client of one member, in every protocol. It writes all that it asks and is told into the
 //! history, and connects again whenever it must.
 
+mod hazelcast;
+mod key_locks;
+mod near_cache;
 mod nifi;
 mod redis;
 mod topics;
@@ -15,30 +18,38 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use self::hazelcast::Call;
+pub use self::near_cache::NearCache;
 pub use self::topics::Subscriber;
 pub use self::whole_map::Listing;
 use super::network::Socket;
-use super::process::{NIFI_PORT, REDIS_PORT, address_of};
-use super::request::{Answer, Key, Request, Text};
+use super::process::{HAZELCAST_PORT, NIFI_PORT, REDIS_PORT, address_of};
+use super::request::{Answer, Key, Request, Space, Text};
 use super::time::now;
 use super::violation::{Invariant, Violation};
 use super::world::World;
 
 /// NiFi waits this long, so a member must always answer or hang up sooner.
 pub const PATIENCE_MAX: Duration = Duration::from_secs(30);
+/// Begins the names of the keys that are locked, which have a history of their own.
+pub const LOCKED_KEY: &str = "latch";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     /// Reaches only `Space::Spread`, and lacks `SetFor`, `Add` and `Append`.
     Nifi,
     Redis,
+    /// Reaches only `Space::Grid`, and lacks `Add` and `Append`.
+    Hazelcast,
 }
 
 pub struct Client {
     world: World,
     member: usize,
+    /// Who it is, to Hazelcast.
+    id: u64,
     /// By protocol.
-    lines: [Option<Line>; 2],
+    lines: [Option<Line>; 3],
     /// It hangs up if an answer takes longer. Below 30 s, that is no violation.
     pub patience: Duration,
     /// How long it leaves replies untaken after it has sent its requests.
@@ -56,6 +67,8 @@ struct Line {
     database: usize,
     /// The revision that NiFi's protocol last fetched.
     revision: i64,
+    /// How many Hazelcast's protocol has made.
+    calls: i64,
 }
 
 /// Why a connection is given up.
@@ -72,6 +85,15 @@ impl From<io::Error> for Trouble {
     }
 }
 
+impl Protocol {
+    pub fn usual_for(key: &Key) -> Self {
+        match key.space {
+            Space::Grid => Self::Hazelcast,
+            _ => Self::Redis,
+        }
+    }
+}
+
 impl Trouble {
     fn mismatch(detail: String) -> Self {
         Self::Violated(Invariant::RepliesMatch.broken(detail))
@@ -80,10 +102,12 @@ impl Trouble {
 
 impl Client {
     pub(super) fn new(world: World, member: usize) -> Self {
+        let id = world.history().draw_client();
         Self {
             world,
             member,
-            lines: [None, None],
+            id,
+            lines: Default::default(),
             patience: PATIENCE_MAX,
             dawdle: Duration::ZERO,
             longest_wait: Duration::ZERO,
@@ -96,17 +120,18 @@ impl Client {
     }
 
     pub async fn get(&mut self, key: &Key) -> Answer {
-        self.ask(Protocol::Redis, key, Request::Get).await
+        self.ask(Protocol::usual_for(key), key, Request::Get).await
     }
 
     /// The checker takes two writes of one value to a key for one write applied twice.
     pub async fn set(&mut self, key: &Key, value: &str) -> Answer {
-        self.ask(Protocol::Redis, key, Request::Set(value.into()))
+        self.ask(Protocol::usual_for(key), key, Request::Set(value.into()))
             .await
     }
 
     pub async fn delete(&mut self, key: &Key) -> Answer {
-        self.ask(Protocol::Redis, key, Request::Delete).await
+        self.ask(Protocol::usual_for(key), key, Request::Delete)
+            .await
     }
 
     /// What NiFi's DetectDuplicate asks. No value means that the identifier is let through.
@@ -123,9 +148,11 @@ impl Client {
 
     pub async fn read_all(&mut self, keys: &[Key]) -> Vec<Answer> {
         let mut answers = Vec::new();
-        for keys in keys.chunks(32) {
+        let runs =
+            keys.chunk_by(|one, other| Protocol::usual_for(one) == Protocol::usual_for(other));
+        for keys in runs.flat_map(|run| run.chunks(32)) {
             let asks: Vec<_> = keys.iter().map(|key| (key.clone(), Request::Get)).collect();
-            answers.extend(self.pipeline(Protocol::Redis, &asks).await);
+            answers.extend(self.pipeline(Protocol::usual_for(&keys[0]), &asks).await);
         }
         answers
     }
@@ -167,6 +194,10 @@ impl Client {
                         false
                     }
                     Protocol::Redis => line.put_redis(key, request, place, &mut bytes),
+                    Protocol::Hazelcast => {
+                        line.put_call(&Call::of(key, request), &mut bytes);
+                        false
+                    }
                 };
                 tell(
                     &world,
@@ -187,6 +218,9 @@ impl Client {
                 let answer = match protocol {
                     Protocol::Nifi => line.take_nifi(request).await?,
                     Protocol::Redis => line.take_redis(key, request, place, selects).await?,
+                    Protocol::Hazelcast => {
+                        line.take_hazelcast(request, asks.len() - 1 - place).await?
+                    }
                 };
                 tell(&world, member, format_args!("is told {key} {answer:?}"));
                 world.history().answer(ticket, answer.clone(), now());
@@ -217,7 +251,7 @@ impl Client {
         let conversation = async {
             let mut line = match kept {
                 Some(line) => line,
-                None => Line::open(&self.world, self.member, protocol).await?,
+                None => Line::open(&self.world, self.member, protocol, self.id).await?,
             };
             Ok((talk(&mut line).await?, line))
         };
@@ -258,17 +292,25 @@ impl Client {
 }
 
 impl Line {
-    async fn open(world: &World, member: usize, protocol: Protocol) -> Result<Self, Trouble> {
-        let port = [NIFI_PORT, REDIS_PORT][protocol as usize];
+    async fn open(
+        world: &World,
+        member: usize,
+        protocol: Protocol,
+        client: u64,
+    ) -> Result<Self, Trouble> {
+        let port = [NIFI_PORT, REDIS_PORT, HAZELCAST_PORT][protocol as usize];
         let stream = TcpStream::connect(address_of(member, port)).await;
         let stream = stream.map_err(|error| Trouble::Refused(error.to_string()))?;
         let mut line = Self {
             stream: BufReader::new(world.network().adopt(stream)),
             database: 0,
             revision: 0,
+            calls: 0,
         };
-        if protocol == Protocol::Nifi {
-            line.shake_hands().await?;
+        match protocol {
+            Protocol::Nifi => line.shake_hands().await?,
+            Protocol::Redis => {}
+            Protocol::Hazelcast => line.authenticate(client).await?,
         }
         Ok(line)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::redis::{Reply, names_of};
-use super::{Client, Line, Protocol, Trouble};
+use super::{Client, LOCKED_KEY, Line, Protocol, Trouble};
 use crate::cluster::request::{Answer, Key, Request, Space};
 use crate::cluster::time::now;
 use crate::cluster::violation::Invariant;
@@ -11,7 +11,7 @@ use crate::cluster::violation::Invariant;
 /// How a map's keys are asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
-    /// NiFi's, so only of `Space::Spread`.
+    /// NiFi's of `Space::Spread`, or Hazelcast's.
     KeySet,
     Keys,
     /// A few at a time.
@@ -28,10 +28,12 @@ impl Client {
     ) -> Result<BTreeSet<String>, Answer> {
         let asked = now();
         let protocol = match listing {
+            Listing::KeySet if space == Space::Grid => Protocol::Hazelcast,
             Listing::KeySet => Protocol::Nifi,
             Listing::Keys | Listing::Scan => Protocol::Redis,
         };
         let conversation = async |line: &mut Line| match listing {
+            Listing::KeySet if space == Space::Grid => line.grid_keys().await,
             Listing::KeySet => line.key_set().await,
             Listing::Keys => bulks_of(line.command(space, &[b"KEYS", b"*"]).await?),
             Listing::Scan => line.scan(space).await,
@@ -43,6 +45,8 @@ impl Client {
         let names = listed
             .iter()
             .map(|name| String::from_utf8_lossy(name).into_owned());
+        let names = names.filter(|name| !name.starts_with(LOCKED_KEY));
+        let listed = names.clone().count();
         let names: BTreeSet<_> = names.collect();
         self.tell(format_args!(
             "lists {space:?} by {listing:?} since {asked:.4?}: {names:?}"
@@ -55,7 +59,7 @@ impl Client {
             .flat_map(names_of);
         let problem = match names.is_subset(&known.collect()) {
             false => Some("a key that nobody named"),
-            true if listing != Listing::Scan && names.len() < listed.len() => Some("a key twice"),
+            true if listing != Listing::Scan && names.len() < listed => Some("a key twice"),
             true => None,
         };
         if let Some(problem) = problem {

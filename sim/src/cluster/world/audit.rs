@@ -27,7 +27,7 @@ impl World {
         let partition = match key.space {
             Space::Spread => self.partition_of(&key.name),
             Space::Whole => 0,
-            Space::Pair | Space::Cache => return,
+            Space::Pair | Space::Cache | Space::Grid => return,
         };
         let record = format!("{}{value}", key.name);
         for member in self.in_sync(partition) {

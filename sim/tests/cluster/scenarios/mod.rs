@@ -2,6 +2,7 @@
 //! in `tests/scenarios.rs`.
 
 mod design;
+mod hazelcast;
 mod historic;
 mod membership;
 mod promises;

@@ -78,7 +78,7 @@ struct Audience {
 }
 
 impl Event {
-    pub fn of_whole_map(map: u16, kind: Kind) -> Self {
+    fn of_whole_map(map: u16, kind: Kind) -> Self {
         Self {
             map,
             partition: 0,
@@ -112,10 +112,10 @@ impl Event {
             (Cause::Eviction, ..) | (_, Manner::Eviction, ..) => Kind::Evicted,
             (_, Manner::Quiet, ..) => Kind::Changed,
             (.., None) => Kind::Removed,
-            (.., None, _) => Kind::Added,
+            (_, Manner::Blind, ..) | (.., None, _) => Kind::Added,
             _ => Kind::Updated,
         };
-        let is_blind = (kind, manner) == (Kind::Removed, Manner::Blind);
+        let is_blind = (event.cause, manner) == (Cause::Call, Manner::Blind);
         Self {
             map: event.map,
             partition: event.partition,
@@ -181,8 +181,15 @@ impl Events {
         }
     }
 
-    pub fn add(&mut self, event: Event) {
-        self.fresh.push(event);
+    /// Adds an event that concerns all of a map, or all of one partition of it.
+    pub fn add(&mut self, store: &mut Store, map: Map, kind: Kind) {
+        if self.audiences.contains_key(&map.number()) {
+            self.collect(store, Manner::Plain);
+            self.fresh.push(Event {
+                partition: map.partition().unwrap_or(0),
+                ..Event::of_whole_map(map.number(), kind)
+            });
+        }
     }
 
     /// Delivers what has become safe. This ends every hold of the lock that may change the store.

@@ -1,6 +1,7 @@
 //! `larder serve`: from settings to a running member, and to a clean stop.
 
 use std::io::{IsTerminal, Write};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use larder_net::cluster::{Cluster, ClusterError};
 use larder_net::hazelcast::Hazelcast;
-use larder_net::listener::listen;
+use larder_net::listener::{Service, listen};
 use larder_net::nifi::Nifi;
 use larder_net::redis::Redis;
 use larder_net::{Member, MemberError};
@@ -170,6 +171,12 @@ fn accept_clients(
                 accepting.spawn(listen(listener, Redis::new(member, &settings.redis)?))
             }
         };
+    }
+    if !(settings.addresses.iter()).any(|(door, _)| *door == Door::Hazelcast) {
+        // Others' clients still need limits kept, and abandoned locks freed, where this one leads.
+        let unreachable = settings.hazelcast_options((Ipv4Addr::LOCALHOST, 0).into())?;
+        let service = Hazelcast::new(member, unreachable)?;
+        accepting.spawn(async move { match service.keep_house().await {} });
     }
     if (settings.addresses.iter()).any(|(_, address)| !address.ip().is_loopback()) {
         tracing::warn!("anyone who can reach these ports can read and change every key");

@@ -23,9 +23,14 @@ impl Store {
     /// removed, which each call brings closer.
     pub fn len(&mut self, map: Map, now: Timestamp) -> Result<u64> {
         self.expire_all(map, now)?;
-        Ok(self.maps[usize::from(map.number)]
+        Ok(self.stored(map))
+    }
+
+    /// The same, but with those that have expired and are not yet removed.
+    pub fn stored(&self, map: Map) -> u64 {
+        self.maps[usize::from(map.number)]
             .index
-            .len_within(map.only))
+            .len_within(map.only)
     }
 
     /// Removes every entry of a map, with one record, or one for each partition if the store is

@@ -12,7 +12,7 @@ use super::listeners::{enclose, topic_named};
 use super::session::{Opened, Session, place};
 use super::wire::{Call, Data, List, Method, Null, Reader, Request, Struct};
 use crate::connection::{Hangup, Stream};
-use crate::op::{Action, Condition, Op, Outcome, Refusal};
+use crate::op::{Action, Author, Barrier, Condition, Manner, Op, Outcome, Refusal};
 
 const GET_ALL: Method = 0x0123;
 const PUT_ALL: Method = 0x012C;
@@ -31,6 +31,8 @@ pub struct Batch<'a> {
     messages: Vec<Publication>,
     /// When the requests first met a lock, if they are being tried again.
     waiting_since: &'a [Instant],
+    /// It ends with an unlock. Writes that the lock kept out must go before any that follow.
+    is_closed: bool,
 }
 
 struct Publication {
@@ -73,6 +75,7 @@ impl<'a> Batch<'a> {
             steps: Vec::with_capacity(requests),
             messages: Vec::new(),
             waiting_since,
+            is_closed: false,
         }
     }
 
@@ -84,7 +87,7 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn add(&mut self, request: &'a Request<'a>, session: &mut Session) -> bool {
         let ops_before = self.ops.len();
-        if ops_before > OPS_MAX || session.client.is_none() {
+        if self.is_closed || ops_before > OPS_MAX || session.client.is_none() {
             return false;
         }
         let plan = match self.plan(request, session) {
@@ -142,9 +145,15 @@ impl<'a> Batch<'a> {
             check_value(value.len(), session)?;
         }
         let map = opened.map;
-        if self.waiting_since.is_empty() && session.waiting.join_queue(key, request) {
+        let since = self.waiting_since.get(self.steps.len()).copied();
+        if session.waiting.join_queue(key, request, since) {
             return Ok(Some(Plan::Queued));
         }
+        if keyed::takes_lock(method) {
+            // An entry whose time is up must go now, or the lock would keep it.
+            self.ops.push(Op::Key(place(map, key), Action::Peek));
+        }
+        self.is_closed = keyed::frees_lock(method);
         if let Some(author) = author {
             self.ops.push(Op::By(author));
         }
@@ -170,7 +179,12 @@ impl<'a> Batch<'a> {
             return Ok(Plan::Entries);
         }
         let lifetime = opened.lifetime(OF_MAP, OF_MAP, &session.member);
-        for (key, Data(value)) in fields.read::<Vec<(Data, Data)>>()? {
+        let (entries, looks_first): (Vec<(Data, Data)>, bool) = fields.read()?;
+        for (key, Data(value)) in entries {
+            if !looks_first {
+                let (barred_by, manner) = (Barrier::Nothing, Manner::Blind);
+                self.ops.push(Op::By(Author { barred_by, manner }));
+            }
             check_value(value.len(), session)?;
             let put = Action::Put {
                 value: value.into(),
@@ -234,6 +248,9 @@ impl<S: Stream> Conversation<'_, S> {
                 } => {
                     let (op, outcomes) = (own.end - 1, &self.connection.outcomes.list);
                     let key = Data(ops[op].key().expect("it is keyed").bytes());
+                    if keyed::frees_lock(call.method) {
+                        self.session.waiting.wake(Some(key.0));
+                    }
                     if is_barred(&outcomes[op], answer) {
                         let since = batch.waiting_since.get(number).copied();
                         Box::pin(self.wait_for_lock(step.request, map, key, since, patience)).await

@@ -118,9 +118,15 @@ impl<S: Stream> Conversation<'_, S> {
                 if service == MAP_SERVICE {
                     let opened = self.open(name).await?;
                     self.session.maps.remove(name.as_bytes());
-                    self.caller.destroy_map(opened.map).await?;
+                    self.caller
+                        .destroy_map(opened.map)
+                        .await
+                        .map_err(Fault::in_part)?;
                 }
-                self.caller.deregister(service, name).await?;
+                self.caller
+                    .deregister(service, name)
+                    .await
+                    .map_err(Fault::in_part)?;
             }
             GET_DISTRIBUTED_OBJECTS => {
                 let objects = self.caller.objects().await?;

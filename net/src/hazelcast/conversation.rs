@@ -260,6 +260,7 @@ impl<'h, S: Stream> Conversation<'h, S> {
         if let Some(&opened) = self.session.maps.get(name.as_bytes()) {
             return Ok(opened);
         }
+        self.caller.register(MAP_SERVICE, name).await?;
         self.caller.load_settings().await?;
         let member = &self.session.member;
         let map = member.map(&format!("{PREFIX}{name}"), Placement::Spread)?;
@@ -268,7 +269,6 @@ impl<'h, S: Stream> Conversation<'h, S> {
             settings: member.settings(map),
             locks: None,
         };
-        self.caller.register(MAP_SERVICE, name).await?;
         self.session.maps.insert(name.as_bytes().into(), opened);
         Ok(opened)
     }
@@ -294,6 +294,9 @@ impl<'h, S: Stream> Conversation<'h, S> {
             self.send_view();
         }
         self.deliver_events().await?;
+        if self.session.waiting.is_empty() {
+            self.listeners.forget_idle_locks();
+        }
         for reply in self.errands.take_replies()? {
             self.connection.output.extend(reply);
             if self.connection.is_output_full() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::fault::Fault;
 use super::session::{Opened, Session, span};
 use super::wire::{Data, Method, Reader};
-use crate::op::{Action, Author, Condition, Hold, Locking, Manner};
+use crate::op::{Action, Author, Barrier, Condition, Hold, Locking, Manner};
 
 const PUT: Method = 0x0101;
 const GET: Method = 0x0102;
@@ -83,6 +83,11 @@ pub fn takes_lock(method: Method) -> bool {
     matches!(method, LOCK | TRY_LOCK)
 }
 
+#[inline]
+pub fn frees_lock(method: Method) -> bool {
+    matches!(method, UNLOCK | FORCE_UNLOCK)
+}
+
 impl<'a> Keyed<'a> {
     /// `fields` are those after the map's name and the key.
     #[inline]
@@ -101,7 +106,7 @@ impl<'a> Keyed<'a> {
         };
         let write = |thread, manner, action: Action<'a>, answer| Self {
             author: Some(Author {
-                owner: Some(session.owner(thread)),
+                barred_by: Barrier::OthersThan(session.owner(thread)),
                 manner,
             }),
             ..Self::new(action, answer)

@@ -33,7 +33,7 @@ use tokio::sync::Notify;
 pub use query::fuzz as fuzz_query;
 pub use wire::{Decoder, Message};
 
-use self::catalog::{Caller, Catalog, HOLDER_RENEWAL_INTERVAL};
+use self::catalog::{Caller, Catalog, HOLDER_RENEWAL_INTERVAL, Silences};
 use self::conversation::Conversation;
 use self::view::{Identity, View};
 use self::wire::Uuid;
@@ -142,19 +142,18 @@ impl Hazelcast {
 
     /// Keeps the locks of the clients that are here, and frees those of clients that are nowhere.
     async fn tend_clients(&self) -> Infallible {
-        let mut caller = self.caller();
+        let (mut caller, mut silences) = (self.caller(), Silences::default());
         loop {
             tokio::time::sleep(HOLDER_RENEWAL_INTERVAL).await;
             // Lets each connection see how long its client has been silent.
             self.ring_all();
             let here = BTreeSet::from_iter(self.guests.lock().values().filter_map(|it| it.client));
-            let tended = match caller.renew_holders(&here).await {
-                Ok(()) => caller.free_abandoned_locks().await,
-                failed => failed,
+            let tended = async {
+                caller.renew_holders(&here).await?;
+                caller.free_abandoned_locks(silences).await
             };
-            if let Err(fault) = tended {
-                tracing::debug!(cause = fault.message, "could not tend the locks on keys");
-            }
+            // If we could not get through, nor perhaps could the members that the holders use.
+            silences = tended.await.unwrap_or_default();
         }
     }
 

@@ -36,22 +36,30 @@ struct Queue {
 }
 
 impl Waiting {
-    /// Keeps a new request from overtaking others on its key. Says whether there were any.
+    /// Keeps a request from overtaking others on its key, and says whether it had to. One that has
+    /// been waiting `since` some time goes ahead, unless those before it have another try due.
     #[inline]
-    pub fn join_queue(&mut self, key: Data, request: &Request) -> bool {
-        if self.queues.is_empty() || !self.queues.contains_key(&xxh3_64(key.0)) {
+    pub fn join_queue(&mut self, key: Data, request: &Request, since: Option<Instant>) -> bool {
+        if self.is_empty() {
             return false;
         }
-        let now = Instant::now();
-        self.add(key, request, now, now);
-        true
+        let (now, queue) = (Instant::now(), self.queues.get(&xxh3_64(key.0)));
+        let joins = queue.is_some_and(|queue| since.is_none() || queue.due <= now);
+        if joins {
+            self.add(key, request, since.unwrap_or(now), now);
+        }
+        joins
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
     }
 
     /// Without a key, all.
     pub fn wake(&mut self, key: Option<&[u8]>) {
         let hashes = key.map(xxh3_64).map_or(0..=u64::MAX, |hash| hash..=hash);
-        let now = Instant::now();
         for (_, queue) in self.queues.range_mut(hashes) {
+            let now = Instant::now();
             (queue.due, self.alarm) = (now, Some(now));
         }
     }

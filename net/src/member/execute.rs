@@ -6,10 +6,10 @@ use super::MemberOptions;
 use super::group::Cost;
 use super::large::{Original, Prepared};
 use super::watches::Watches;
-use crate::event::{Event, Events};
+use crate::event::{self, Events};
 use crate::forwarding::Call;
 use crate::names::Names;
-use crate::op::{Action, Fetched, Manner, Op, Outcome, Outcomes, Refusal};
+use crate::op::{Action, Fetched, Op, Outcome, Outcomes, Refusal};
 use crate::replication::{Closed, Gate};
 use crate::topic::{Message, TOPIC_BYTES_MAX, Topics};
 
@@ -191,7 +191,14 @@ impl Execution<'_> {
         Ok(match *op {
             Op::Key(key, ref action) => self.act(store, key, action)?,
             Op::Count(map) => Outcome::Number(store.len(map, self.now)? as i64),
-            Op::Clear(map) => store.clear(map).map(|()| Outcome::Done)?,
+            Op::Clear(map) => {
+                let had_entries = store.stored(map) > 0;
+                store.clear(map)?;
+                if had_entries {
+                    self.events.add(store, map, event::Kind::Changed);
+                }
+                Outcome::Done
+            }
             Op::Scan {
                 map,
                 cursor,
@@ -202,8 +209,7 @@ impl Execution<'_> {
                 Outcome::Page(store.scan_within(map, cursor, limit, bytes_max, self.now)?)
             }
             Op::Notice(map, kind) => {
-                self.events.collect(store, Manner::Plain);
-                self.events.add(Event::of_whole_map(map.number(), kind));
+                self.events.add(store, map, kind);
                 Outcome::Done
             }
             Op::Publish { topic, payload } => {

@@ -4,7 +4,7 @@ use larder_engine::{Entry, Error, Store, Value};
 
 use super::execute::{Execution, Halt};
 use crate::names::Names;
-use crate::op::{Author, Lock, Locking, Manner, Op, Outcome, Verdict};
+use crate::op::{Author, Barrier, Lock, Locking, Manner, Op, Outcome, Verdict};
 
 impl Execution<'_> {
     /// Adds the outcome of an author, and that of its op.
@@ -36,9 +36,11 @@ impl Execution<'_> {
         op: &Op,
     ) -> Result<bool, Error> {
         match *op {
+            _ if author.barred_by == Barrier::Nothing => Ok(false),
             Op::Key(key, _) if let Some(locks) = names.locks_of(key.map_number()) => {
                 let entry = store.entry(locks.key_in(key.partition(), key.bytes()), self.now)?;
-                Ok(lock_in(&entry).is_some_and(|lock| Some(lock.owner) != author.owner))
+                Ok(lock_in(&entry)
+                    .is_some_and(|lock| Barrier::OthersThan(lock.owner) != author.barred_by))
             }
             Op::Clear(map) if let Some(locks) = names.locks_of(map.number()) => {
                 let locks = map.partition().map_or(locks, |only| locks.only(only));

@@ -32,11 +32,15 @@ impl Member {
             let shared = state.shared.as_ref();
             shared.is_none_or(|shared| shared.replication.need_of(partition).is_some())
         };
-        let parts = state.names.all_locks().flat_map(|locks| {
+        let in_use = state
+            .names
+            .all_locks()
+            .filter(|&it| state.store.stored(it) > 0);
+        let parts = in_use.flat_map(|locks| {
             let led = (0..locks.partitions()).filter(|&partition| leads(partition));
             led.map(move |partition| locks.only(partition))
         });
-        parts.filter(|&part| state.store.held(part) > 0).collect()
+        parts.filter(|&part| state.store.stored(part) > 0).collect()
     }
 
     pub fn settings(&self, map: Map) -> MapSettings {
@@ -57,10 +61,7 @@ impl Member {
     pub fn usage(&self) -> Usage {
         let state = self.0.state.lock();
         let mut usage = state.store.usage();
-        for map in state.names.own() {
-            let parts = (0..map.partitions()).map(|partition| map.only(partition));
-            usage.entries -= parts.map(|part| state.store.held(part)).sum::<u64>();
-        }
+        usage.entries -= (state.names.own().map(|map| state.store.stored(map))).sum::<u64>();
         usage
     }
 

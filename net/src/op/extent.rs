@@ -29,7 +29,8 @@ impl Reach {
             }
             Op::Key(key, _) => Some(Self::One(key.partition())),
             Op::Count(map) | Op::Clear(map) | Op::Scan { map, .. } => Some(Self::of_map(*map)),
-            Op::Publish { .. } | Op::Notice(..) => Some(Self::One(0)),
+            Op::Notice(map, _) => Some(Self::One(map.partition().unwrap_or(0))),
+            Op::Publish { .. } => Some(Self::One(0)),
             Op::Group { .. } | Op::By(_) => None,
         });
         let both = |one, other| if one == other { one } else { Self::Several };

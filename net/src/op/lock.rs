@@ -8,16 +8,23 @@ use serde::{Deserialize, Serialize};
 /// For whom the [next op](super::Op::By) is made.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Author {
-    /// Without one, any lock bars the op.
-    pub owner: Option<Owner>,
+    pub barred_by: Barrier,
     pub manner: Manner,
+}
+
+/// Whose locks keep an op out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Barrier {
+    Nothing,
+    OthersThan(Owner),
+    Anyone,
 }
 
 /// How listeners are told of a write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Manner {
     Plain,
-    /// A removal, without the value that was there.
+    /// Without the value that was there, so that every put adds.
     Blind,
     Eviction,
     /// Only as a [change](crate::event::Kind::Changed).

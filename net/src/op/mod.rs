@@ -16,7 +16,7 @@ pub use edit::{Edit, Edited, parse_integer};
 pub(crate) use extent::{Demand, Reach, units};
 pub use float::Float;
 pub(crate) use lock::Verdict;
-pub use lock::{Author, Hold, Lock, Locking, Manner, Owner};
+pub use lock::{Author, Barrier, Hold, Lock, Locking, Manner, Owner};
 pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Report, Seen};
 pub use refusal::Refusal;
 pub use step::{Addition, Bounded, NewExpiry, Number, Step, Stepped};

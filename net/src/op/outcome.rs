@@ -66,7 +66,7 @@ pub enum Fetched {
     Large(LargeValue),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct KeyPage {
     pub keys: Vec<Vec<u8>>,
     /// One for each key, if they were asked for.

@@ -8,10 +8,10 @@ mod settings;
 mod walk;
 
 use bytes::Bytes;
-use larder_engine::{Error, Map};
+use larder_engine::{Error, Key, Map};
 use serde::Serialize;
 
-pub use holders::HOLDER_RENEWAL_INTERVAL;
+pub use holders::{HOLDER_RENEWAL_INTERVAL, Silences};
 pub use objects::{MAP_SERVICE, TOPIC_SERVICE, object_named};
 pub use settings::MapConfig;
 pub use walk::Walk;
@@ -76,13 +76,12 @@ impl Caller {
     }
 
     /// Returns the value that the action fetched.
-    async fn act(
+    pub async fn act_on(
         &mut self,
-        map: Map,
-        key: &[u8],
+        key: Key<'_>,
         action: Action<'_>,
     ) -> Result<Option<Bytes>, Fault> {
-        self.run(&[Op::Key(map.key(key), action)]).await?;
+        self.run(&[Op::Key(key, action)]).await?;
         Ok(self.member.fetched(&self.outcomes, 0).await?)
     }
 

@@ -3,7 +3,6 @@
 use larder_engine::Map;
 
 use super::{Caller, Walk, encode};
-use crate::event::Kind;
 use crate::hazelcast::fault::{Code, Fault};
 use crate::op::{Action, Condition, Op, Refusal};
 
@@ -22,11 +21,11 @@ impl Caller {
     pub async fn register(&mut self, service: &str, name: &str) -> Result<(), Fault> {
         Refusal::check_size("a name", name.len(), NAME_BYTES_MAX)?;
         let (objects, key) = (self.catalog.objects, encode(&(service, name)));
-        if self.act(objects, &key, Action::Get).await?.is_some() {
+        if self.act_on(objects.key(&key), Action::Get).await?.is_some() {
             return Ok(());
         }
         match self
-            .act(objects, &key, Action::put(&[], Condition::Absent))
+            .act_on(objects.key(&key), Action::put(&[], Condition::Absent))
             .await
         {
             // A full disk must not keep anyone from reading or deleting.
@@ -37,7 +36,7 @@ impl Caller {
 
     pub async fn deregister(&mut self, service: &str, name: &str) -> Result<(), Fault> {
         let key = encode(&(service, name));
-        self.act(self.catalog.objects, &key, Action::delete())
+        self.act_on(self.catalog.objects.key(&key), Action::delete())
             .await?;
         Ok(())
     }
@@ -53,11 +52,8 @@ impl Caller {
 
     pub async fn destroy_map(&mut self, map: Map) -> Result<(), Fault> {
         let locks = self.member.locks_of(map)?;
-        let cleared = self
-            .run(&[Op::Clear(map), Op::Clear(locks)])
+        self.run(&[Op::Clear(map), Op::Clear(locks)])
             .await
-            .map(drop);
-        self.run(&[Op::Notice(map, Kind::Changed)]).await?;
-        cleared
+            .map(drop)
     }
 }

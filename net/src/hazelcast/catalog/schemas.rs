@@ -11,10 +11,13 @@ impl Caller {
             let (map, id) = (self.catalog.schemas, schema.id().to_le_bytes());
             let value = encode(&(schema.type_name(), Vec::from_iter(schema.fields())));
             // Clients send all theirs at each reconnection, which must work on a full disk.
-            let mut known = self.act(map, &id, Action::Get).await?;
+            let mut known = self.act_on(map.key(&id), Action::Get).await?;
             if known.is_none() {
                 let put = Action::put(&value, Condition::Absent).fetching();
-                known = self.act(map, &id, put).await.map_err(Fault::repeatable)?;
+                known = self
+                    .act_on(map.key(&id), put)
+                    .await
+                    .map_err(Fault::repeatable)?;
             }
             if known.is_some_and(|known| known != value) {
                 let (name, id) = (schema.type_name(), schema.id());
@@ -27,7 +30,7 @@ impl Caller {
 
     pub async fn schema(&mut self, id: i64) -> Result<Option<&Schema>, Fault> {
         let stored = self
-            .act(self.catalog.schemas, &id.to_le_bytes(), Action::Get)
+            .act_on(self.catalog.schemas.key(&id.to_le_bytes()), Action::Get)
             .await?;
         if let Some((name, fields)) = stored.as_ref().and_then(|it| postcard::from_bytes(it).ok()) {
             self.schemas.insert(id, Schema::new(name, fields)?);

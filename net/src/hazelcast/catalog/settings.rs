@@ -38,12 +38,15 @@ impl Caller {
         Refusal::check_size("a name", name.len(), NAME_BYTES_MAX)?;
         let pattern = format!("{PREFIX}{}", if name == "default" { "*" } else { name });
         let (map, settings) = (self.catalog.settings, self.settings_for(&config)?);
-        let mut known = self.act(map, pattern.as_bytes(), Action::Get).await?;
+        let mut known = self
+            .act_on(map.key(pattern.as_bytes()), Action::Get)
+            .await?;
         let own = self.member.settings_named(&pattern);
         if known.is_none() && own.is_none() {
             let value = encode(&(&config, settings));
             let put = Action::put(&value, Condition::Absent).fetching();
-            known = (self.act(map, pattern.as_bytes(), put).await).map_err(Fault::repeatable)?;
+            known =
+                (self.act_on(map.key(pattern.as_bytes()), put).await).map_err(Fault::repeatable)?;
         }
         let agrees = match known.and_then(|it| postcard::from_bytes::<Stored>(&it).ok()) {
             Some((first, _)) => first == config,

@@ -121,7 +121,9 @@ async fn serve(
             }
         }
         method if removal::serves(method) => {
-            removal::serve(method, fields, map, caller).await?;
+            removal::serve(method, fields, map, caller)
+                .await
+                .map_err(Fault::in_part)?;
             call.reply(out, ());
         }
         _ => listing::serve(request, fields, map, caller, out).await?,

@@ -3,14 +3,14 @@
 use larder_engine::Map;
 
 use super::parts_of;
-use super::selection::Selection;
+use super::selection::{Pair, Selection};
 use crate::event::Kind;
 use crate::hazelcast::catalog::{Caller, Walk};
 use crate::hazelcast::fault::Fault;
 use crate::hazelcast::query::Predicate;
 use crate::hazelcast::session::place;
 use crate::hazelcast::wire::{Data, Method, Reader};
-use crate::op::{Action, Author, Condition, Manner, Op, Outcome};
+use crate::op::{Action, Author, Barrier, Condition, KeyPage, Manner, Op, Outcome};
 
 const EVICT_ALL: Method = 0x011F;
 const CLEAR: Method = 0x012D;
@@ -30,14 +30,12 @@ pub async fn serve(
     if method == REMOVE_WHERE {
         return remove_where(fields.read()?, map, caller).await;
     }
-    let cleared = clear(map, caller).await;
-    let notice = match cleared {
-        Ok(count @ 1..) if method == CLEAR => Kind::Cleared(count),
-        Ok(count @ 1..) => Kind::AllEvicted(count),
-        _ => Kind::Changed,
+    let notice = match clear(map, caller).await? {
+        0 => return Ok(()),
+        count if method == CLEAR => Kind::Cleared(count),
+        count => Kind::AllEvicted(count),
     };
-    let told = caller.run(&[Op::Notice(map, notice)]).await.map(drop);
-    cleared.and(told).map_err(Fault::in_part)
+    caller.run(&[Op::Notice(map, notice)]).await.map(drop)
 }
 
 /// Returns how many entries went. A partition without locks takes one record.
@@ -73,24 +71,43 @@ async fn clear(map: Map, caller: &mut Caller) -> Result<u64, Fault> {
     Ok(count)
 }
 
-/// An entry that is written meanwhile stays, since it may no longer match.
+/// An entry that is written meanwhile is judged again.
 async fn remove_where(predicate: Data<'_>, map: Map, caller: &mut Caller) -> Result<(), Fault> {
     let mut selection = Selection::near(map, Some(Predicate::parse_filter(predicate.0)?), &[])?;
-    while let Some(pairs) = selection.next(caller).await.map_err(Fault::in_part)? {
-        let ops = pairs.iter().flat_map(|(key, bytes)| {
-            let (when, fetch) = (Condition::Value { bytes, equal: true }, false);
-            let removal = Op::Key(place(map, Data(key)), Action::Delete { when, fetch });
-            [unless_locked(Manner::Plain), removal]
-        });
-        caller
-            .run(&Vec::from_iter(ops))
-            .await
-            .map_err(Fault::in_part)?;
+    while let Some(mut pairs) = selection.next(caller).await? {
+        while !pairs.is_empty() {
+            let changed = remove_unchanged(pairs, map, caller).await?;
+            pairs = selection.choose(changed, caller).await?;
+        }
     }
     Ok(())
 }
 
+/// Returns the others, as they are now.
+async fn remove_unchanged(
+    pairs: Vec<Pair>,
+    map: Map,
+    caller: &mut Caller,
+) -> Result<KeyPage, Fault> {
+    let ops = pairs.iter().flat_map(|(key, bytes)| {
+        let (when, fetch) = (Condition::Value { bytes, equal: true }, false);
+        let removal = Op::Key(place(map, Data(key)), Action::Delete { when, fetch });
+        [unless_locked(Manner::Plain), removal]
+    });
+    let outcomes = caller.run(&Vec::from_iter(ops)).await?.as_chunks().0.iter();
+    let has_changed =
+        outcomes.map(|[_, removal]| matches!(removal, Outcome::Key(it) if !it.applied));
+    let mut changed = KeyPage::default();
+    for ((key, _), _) in std::iter::zip(pairs, Vec::from_iter(has_changed)).filter(|it| it.1) {
+        if let Some(value) = caller.act_on(place(map, Data(&key)), Action::Look).await? {
+            changed.keys.push(key);
+            changed.values.push(Vec::from(value).into());
+        }
+    }
+    Ok(changed)
+}
+
 fn unless_locked(manner: Manner) -> Op<'static> {
-    let owner = None;
-    Op::By(Author { owner, manner })
+    let barred_by = Barrier::Anyone;
+    Op::By(Author { barred_by, manner })
 }

@@ -55,11 +55,13 @@ impl Selection {
     /// Some more of them, perhaps none. Returns `None` at the end.
     pub async fn next(&mut self, caller: &mut Caller) -> Result<Option<Vec<Pair>>, Fault> {
         match self.walk.next(caller).await? {
-            Some((_, page)) => choose(page, self.predicate.as_ref(), caller)
-                .await
-                .map(Some),
+            Some((_, page)) => self.choose(page, caller).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    pub async fn choose(&self, page: KeyPage, caller: &mut Caller) -> Result<Vec<Pair>, Fault> {
+        choose(page, self.predicate.as_ref(), caller).await
     }
 
     /// `visit` may be called again for an entry whose schema it lacked.

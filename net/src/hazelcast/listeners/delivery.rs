@@ -23,13 +23,20 @@ type Values<'e> = [Option<Cow<'e, [u8]>>; 2];
 
 impl<S: Stream> Conversation<'_, S> {
     pub(in crate::hazelcast) async fn deliver_events(&mut self) -> Result<(), Hangup> {
+        let mut last_of_all = None;
         for heard in self
             .listeners
             .events
             .take()
             .map_err(|_| Hangup::NotReading)?
         {
-            self.deliver_event(&heard).await?;
+            // Each partition tells of a clearing, and once is enough.
+            let Event { map, kind, key, .. } = &*heard.event;
+            let of_all = key.is_none().then_some((*map, *kind, heard.is_local));
+            let is_repeat = std::mem::replace(&mut last_of_all, of_all) == of_all;
+            if !(is_repeat && matches!(of_all, Some((_, Kind::Changed | Kind::Missed, _)))) {
+                self.deliver_event(&heard).await?;
+            }
         }
         for delivery in self
             .listeners
@@ -46,7 +53,7 @@ impl<S: Stream> Conversation<'_, S> {
         let Some(audience) = self.listeners.by_source.get(&Source::Map(event.map)) else {
             return Ok(());
         };
-        if audience.is_of_locks && !matches!(event.kind, Kind::Added | Kind::Updated) {
+        if audience.awaited_at.is_some() && !matches!(event.kind, Kind::Added | Kind::Updated) {
             self.session.waiting.wake(event.key.as_deref());
         }
         let mut values = Values::default();

@@ -6,9 +6,11 @@ mod registration;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use larder_engine::{Map, Timestamp};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 pub use registration::is_about_listening;
 
@@ -22,6 +24,8 @@ use crate::op::Refusal;
 use crate::topic::{self, By, TOPIC_BYTES_MAX};
 
 const LISTENERS_MAX: usize = 10_000;
+/// To listen again costs a round trip to every member.
+const LOCK_WATCH_LINGER: Duration = Duration::from_secs(5);
 
 pub struct Listeners {
     member: Member,
@@ -47,8 +51,8 @@ enum Source {
 struct Audience {
     map: Option<Map>,
     listeners: BTreeMap<Uuid, Listener>,
-    /// The map is one of locks, for which requests have waited.
-    is_of_locks: bool,
+    /// If the map is one of locks, when a request last had to wait for one.
+    awaited_at: Option<Instant>,
 }
 
 struct Listener {
@@ -89,11 +93,22 @@ impl Listeners {
         let source = Source::Map(locks.number());
         let audience = self.by_source.entry(source.clone()).or_default();
         audience.map = Some(locks);
-        let is_new = !std::mem::replace(&mut audience.is_of_locks, true);
+        let is_new = audience.awaited_at.replace(Instant::now()).is_none();
         if is_new {
             self.subscribe(&source, None).await;
         }
         is_new
+    }
+
+    /// For when no request waits.
+    pub fn forget_idle_locks(&mut self) {
+        let is_idle = |_: &Source, it: &mut Audience| {
+            it.awaited_at
+                .is_some_and(|at| at.elapsed() > LOCK_WATCH_LINGER)
+        };
+        for (source, audience) in Vec::from_iter(self.by_source.extract_if(.., is_idle)) {
+            self.unsubscribe(&source, &audience);
+        }
     }
 
     pub async fn set_alone(&mut self, is_alone: bool) {
@@ -152,7 +167,8 @@ impl Listeners {
             let listeners = || audience.listeners.values().chain(newcomer);
             let interest = Interest {
                 in_values: listeners().any(Listener::needs_values),
-                everywhere: audience.is_of_locks || listeners().any(|it| self.hears(it, false)),
+                everywhere: audience.awaited_at.is_some()
+                    || listeners().any(|it| self.hears(it, false)),
             };
             self.member.listen(map, &self.events, interest).await;
         }

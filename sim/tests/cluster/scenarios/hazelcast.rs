@@ -70,7 +70,7 @@ fn a_lock_lasts_while_its_client_is_connected_and_two_minutes_longer() {
         holder.abandon(tenure);
         sleep(Duration::from_secs(119)).await;
         assert!(!is_free().await);
-        sleep(Duration::from_secs(25)).await;
+        sleep(Duration::from_secs(35)).await;
         assert!(is_free().await);
     });
 }

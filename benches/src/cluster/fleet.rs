@@ -70,7 +70,7 @@ impl Fleet {
 
     pub fn launch(&mut self, number: usize) -> Result<()> {
         let (mut command, seat) = (Command::new(&self.binary), &self.seats[number]);
-        command.args(["serve", "--nifi-set-port=off"]);
+        command.args(["serve", "--nifi-set-port=off", "--hazelcast-port=off"]);
         command.args(self.flags);
         if number > 0 || self.founders > 1 {
             let founders = self.seats[..self.founders].iter();

@@ -31,7 +31,7 @@ def members(tmp_path):
         for port in ports:
             command = [BINARY, "serve", "--data", tmp_path / str(port), "--members", peers]
             command += [f"--peer-port={port}", "--redis-port=0"]
-            command += [f"--{door}-port=off" for door in ("nifi", "nifi-set", "admin")]
+            command += [f"--{door}-port=off" for door in ("nifi", "nifi-set", "hazelcast", "admin")]
             process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
             processes.append(cleanup.enter_context(process))
             cleanup.callback(process.kill)

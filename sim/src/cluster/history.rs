@@ -1,20 +1,16 @@
 //! What the clients asked and were told, and whether it can all be true.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::time::Duration;
 
 use larder_engine::MapSettings;
-use porcupine_rs::{CheckResult, Operation, check_operations_timeout};
 
+use super::key_locks::KeyLockHistory;
 use super::loss::Losses;
-use super::model::{PlainKey, Span, Step};
 use super::request::{Answer, Key, Request, Space, Text};
 use super::topic::TopicHistory;
 use super::violation::{Invariant, Violation};
-
-/// In real time. A search that takes longer is a failure, since it has shown nothing.
-const SEARCH_DEADLINE: Duration = Duration::from_secs(20);
+use crate::checker::{CheckResult, Span, Step, describe, search};
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -22,8 +18,9 @@ pub struct History {
     /// Of the whole of [`Space::Cache`].
     clears: Vec<Call>,
     pub topic: TopicHistory,
-    /// Makes values and messages unique, across all of a run's workloads.
-    pub last_token: u64,
+    pub key_locks: KeyLockHistory,
+    last_token: u64,
+    last_client: u64,
     /// What the map's own settings and the run's faults permit.
     pub cache: MapSettings,
     pub losses: Losses,
@@ -60,6 +57,39 @@ impl History {
             let call = &mut self.calls_of(key)[index];
             (call.answer, call.answered) = (answer, at);
         }
+    }
+
+    /// A listener was told of a write, which must therefore have been made by now, and must last.
+    pub fn witness(&mut self, key: &Key, value: &Text, at: Duration) {
+        let (calls, answer) = (
+            self.calls_of(Some(key.clone())),
+            Answer::Value(Some(value.clone())),
+        );
+        let write = calls
+            .iter()
+            .find(|call| call.request.value() == Some(value));
+        let is_known = write.is_some_and(|it| it.answer == Answer::Done)
+            || calls.iter().any(|call| call.answer == answer);
+        if !is_known {
+            let asked = write.map_or(at, |write| write.asked);
+            calls.push(Call {
+                request: Request::Get,
+                answer,
+                asked,
+                answered: at,
+            });
+        }
+    }
+
+    /// Makes values and messages unique, across all of a run's workloads.
+    pub fn draw_token(&mut self) -> u64 {
+        self.last_token += 1;
+        self.last_token
+    }
+
+    pub fn draw_client(&mut self) -> u64 {
+        self.last_client += 1;
+        self.last_client
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
@@ -107,7 +137,14 @@ impl History {
             let story = describe(&steps);
             return Err(invariant.broken(format!("the history of {key} {problem}:{story}")));
         }
+        let may_be_lost = |at| self.losses.threat_to(Duration::ZERO, at).is_some();
+        self.key_locks.check(self.doubt(), may_be_lost)?;
         self.topic.check()
+    }
+
+    /// How far from its true moment an expiry may come. Dates are whole milliseconds.
+    fn doubt(&self) -> Duration {
+        self.skew + Duration::from_millis(3)
     }
 
     fn calls_of(&mut self, key: Option<Key>) -> &mut Vec<Call> {
@@ -126,8 +163,7 @@ impl History {
             Request::SetFor(_, ttl) => Some(ttl),
             _ => settings.ttl,
         };
-        // Dates are whole milliseconds.
-        let doubt = self.skew + Duration::from_millis(3);
+        let doubt = self.doubt();
         let mut lifespan = ttl.map_or(Span::NEVER, |ttl| Span {
             earliest: (call.asked + ttl).saturating_sub(doubt),
             latest: call.answered.saturating_add(ttl + doubt),
@@ -147,30 +183,9 @@ impl History {
 }
 
 impl Call {
-    /// Whether it has, or may have, any bearing on the key.
     fn tells(&self) -> bool {
-        self.answer.is_served() || self.answer == Answer::Unknown && self.request.writes()
+        self.request.tells(&self.answer)
     }
-}
-
-fn search(steps: &[Step]) -> CheckResult {
-    let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(i64::MAX);
-    let operations = steps.iter().map(|step| Operation::<PlainKey> {
-        client_id: None,
-        call_time: nanos(step.asked),
-        return_time: nanos(step.answered),
-        op: step.clone(),
-        metadata: None,
-    });
-    let operations: Vec<_> = operations.collect();
-    // A deadline costs a thread, and a history this short needs none.
-    if operations.len() <= 10 {
-        return match porcupine_rs::check_operations(&operations) {
-            true => CheckResult::Ok,
-            false => CheckResult::Illegal,
-        };
-    }
-    check_operations_timeout(&operations, SEARCH_DEADLINE)
 }
 
 /// Names what is wrong with a history that does not fit.
@@ -200,25 +215,4 @@ fn diagnose(calls: &[Call], steps: &[Step]) -> (Invariant, &'static str) {
         CheckResult::Ok => (Invariant::Durable, "fits only if a write was lost"),
         CheckResult::Illegal | CheckResult::Unknown => (Invariant::Linearizable, "fits no order"),
     }
-}
-
-fn describe(steps: &[Step]) -> String {
-    let mut story = String::new();
-    for step in steps {
-        let answered = match step.answer {
-            Answer::Unknown => f64::INFINITY,
-            _ => step.answered.as_secs_f64(),
-        };
-        let Step {
-            request, answer, ..
-        } = step;
-        let asked = step.asked.as_secs_f64();
-        let note = step.lost.map_or("", |_| " (may be lost)");
-        write!(
-            story,
-            "\n{asked:9.4} to {answered:9.4}  {request:?} -> {answer:?}{note}"
-        )
-        .expect("a string takes anything");
-    }
-    story
 }

@@ -26,12 +26,11 @@ mod client;
 mod coverage;
 mod history;
 mod journal;
+mod key_locks;
 mod loss;
-mod model;
 mod network;
 mod operator;
 mod process;
-mod request;
 mod safety;
 mod setup;
 mod steady;
@@ -40,6 +39,7 @@ mod story;
 mod time;
 mod topic;
 mod violation;
+mod watchers;
 mod workload;
 mod world;
 
@@ -53,7 +53,7 @@ use larder_engine::planted::{self, Bug};
 use madsim::runtime::Runtime;
 use serde::{Deserialize, Serialize};
 
-pub use self::client::{Client, Listing, Protocol, Subscriber};
+pub use self::client::{Client, Listing, NearCache, Protocol, Subscriber};
 pub use self::coverage::{PLANTED, Planted};
 pub use self::history::History;
 pub use self::journal::Event;
@@ -67,6 +67,7 @@ pub use self::violation::{Invariant, Violation};
 pub use self::workload::Workload;
 pub use self::world::World;
 use crate::Random;
+use crate::checker::request;
 
 /// In simulated time. Every wait has a shorter deadline of its own.
 const RUN_TIME_MAX: Duration = Duration::from_secs(3600);

@@ -26,9 +26,18 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
     /** Bound but not listening, which keeps a port for its member and refuses connections. */
     private final List<Socket> peerPorts = new ArrayList<>();
     private final List<Larder> members = new ArrayList<>();
+    private final List<String> flags;
+
+    public Cluster(String... flags) {
+        this.flags = List.of(flags);
+    }
 
     public Larder member(int number) {
         return members.get(number);
+    }
+
+    public List<Larder> members() {
+        return List.copyOf(members);
     }
 
     /** Waits until every copy is in sync, and returns the number of the Raft leader. */
@@ -46,19 +55,12 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
         }
     }
 
-    @Override
-    public void beforeEach(ExtensionContext context) throws Exception {
-        while (peerPorts.size() < SIZE) {
-            Socket socket = new Socket();
-            peerPorts.add(socket);
-            socket.setReuseAddress(true);
-            socket.bind(new InetSocketAddress(Larder.HOST, 0));
+    /** Starts every member: afresh the first time, and later with its directory and ports. */
+    public void start() throws Exception {
+        if (members.isEmpty()) {
+            chooseFounders();
         }
-        peerPorts.sort(Comparator.comparing(Cluster::address));
-        String all = peerPorts.stream().map(Cluster::address).collect(Collectors.joining(","));
-        for (Socket socket : peerPorts) {
-            Larder member = new Larder("--members=" + all, "--peer-port=" + socket.getLocalPort());
-            members.add(member);
+        for (Larder member : members) {
             member.launch();
         }
         for (Larder member : members) {
@@ -66,12 +68,55 @@ public final class Cluster implements BeforeEachCallback, AfterEachCallback {
         }
     }
 
-    @Override
-    public void afterEach(ExtensionContext context) throws IOException {
+    /** Starts one more member, which joins through the founders. */
+    public Larder grow() throws Exception {
+        Larder joiner = addMember(reservePort());
+        joiner.start();
+        return joiner;
+    }
+
+    /** Ends the members and deletes their files. Fails if one had ended by itself. */
+    public void discard(boolean showLogs) throws IOException {
         for (Socket socket : peerPorts) {
             socket.close();
         }
-        assertAll(members.stream().map(member -> () -> member.afterEach(context)));
+        assertAll(members.stream().map(member -> () -> member.discard(showLogs)));
+    }
+
+    @Override
+    public void beforeEach(ExtensionContext context) throws Exception {
+        start();
+    }
+
+    @Override
+    public void afterEach(ExtensionContext context) throws IOException {
+        discard(context.getExecutionException().isPresent());
+    }
+
+    private void chooseFounders() throws IOException {
+        while (peerPorts.size() < SIZE) {
+            reservePort();
+        }
+        peerPorts.sort(Comparator.comparing(Cluster::address));
+        peerPorts.forEach(this::addMember);
+    }
+
+    private Socket reservePort() throws IOException {
+        Socket socket = new Socket();
+        peerPorts.add(socket);
+        socket.setReuseAddress(true);
+        socket.bind(new InetSocketAddress(Larder.HOST, 0));
+        return socket;
+    }
+
+    private Larder addMember(Socket peerPort) {
+        String founders = peerPorts.stream().limit(SIZE).map(Cluster::address)
+                .collect(Collectors.joining(","));
+        List<String> own = new ArrayList<>(flags);
+        own.addAll(List.of("--members=" + founders, "--peer-port=" + peerPort.getLocalPort()));
+        Larder member = new Larder(own.toArray(String[]::new));
+        members.add(member);
+        return member;
     }
 
     private static String address(Socket socket) {

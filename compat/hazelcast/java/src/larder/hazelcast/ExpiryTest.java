@@ -92,7 +92,7 @@ class ExpiryTest extends OnEverySetup {
         long before = System.currentTimeMillis();
         map.set("jam", "plum", 2, HOURS, 1, HOURS);
         EntryView<String, String> view = map.getEntryView("jam");
-        assertEquals(HOURS.toMillis(2), view.getTtl());
+        assertTtl(HOURS.toMillis(2), view);
         assertEquals(HOURS.toMillis(1), view.getMaxIdle());
         assertEquals(before + HOURS.toMillis(1), view.getExpirationTime(), 30_000.0);
     }

@@ -1,5 +1,8 @@
 package larder.hazelcast;
 
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.hazelcast.core.EntryView;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
 import java.util.Collection;
@@ -45,6 +48,12 @@ abstract class OnEverySetup {
     /** Each number below the count, mapped to its square. */
     static Map<Integer, Integer> squares(int count) {
         return IntStream.range(0, count).boxed().collect(Collectors.toMap(n -> n, n -> n * n));
+    }
+
+    /** Hazelcast shows the TTL that was given, and Larder what remains of it. */
+    static void assertTtl(long givenMillis, EntryView<?, ?> view) {
+        long spent = givenMillis - view.getTtl();
+        assertTrue(0 <= spent && spent < 90_000, "the TTL is " + view.getTtl());
     }
 
     static <T extends Comparable<T>> List<T> sorted(Collection<T> items) {

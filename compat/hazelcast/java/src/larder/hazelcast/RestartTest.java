@@ -58,13 +58,13 @@ class RestartTest {
         IMap<Integer, GenericRecord> jars = after.getMap("jars");
         assertEquals(Set.of(2), jars.keySet(equal("fruit", "fig")));
         assertEquals(Pantry.jar("plum", 250), jars.get(1));
-        assertEquals(HOURS.toMillis(1), jars.getEntryView(2).getTtl());
+        OnEverySetup.assertTtl(HOURS.toMillis(1), jars.getEntryView(2));
         assertBecomes(null, () -> jars.get(3));
         assertEquals(Pantry.JARS.get(4).toJson(), after.getMap("json").get(4));
         assertEquals(0, after.getMap("cleared").size());
         assertEquals(0, after.getMap("destroyed").size());
         after.getMap("configured").set(1, 1);
-        assertEquals(600_000, after.getMap("configured").getEntryView(1).getTtl());
+        OnEverySetup.assertTtl(600_000, after.getMap("configured").getEntryView(1));
     }
 
     @ParameterizedTest

@@ -108,7 +108,7 @@ class SessionCallsTest extends OnEverySetup {
         sessions.set("id", session("id", "ada", "jam"), 1800, SECONDS);
         sessions.unlock("id");
         assertEquals(session("id", "ada", "jam"), theirs().get("id"));
-        assertEquals(1_800_000, sessions.getEntryView("id").getTtl());
+        assertTtl(1_800_000, sessions.getEntryView("id"));
     }
 
     @Test

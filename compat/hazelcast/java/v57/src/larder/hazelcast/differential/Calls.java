@@ -73,12 +73,12 @@ final class Calls {
         return switch (dice.below(4)) {
             case 0 -> listen(label + Text.of(key),
                     (map, heard) -> map.addEntryListener(heard, key, values));
-            case 1 -> listen(label + Text.of(key) + " if " + predicate,
-                    (map, heard) -> map.addEntryListener(heard, predicate, key, values));
+            case 1 -> listen(number + " to " + Text.of(key) + " if " + predicate,
+                    (map, heard) -> map.addEntryListener(heard, predicate, key, true));
             case 2 -> listen(label + "updates", (map, heard) -> map.addEntryListener(
                     (EntryUpdatedListener<Object, Object>) heard::entryUpdated, values));
-            default -> listen(label + predicate,
-                    (map, heard) -> map.addEntryListener(heard, predicate, values));
+            default -> listen(number + " to " + predicate,
+                    (map, heard) -> map.addEntryListener(heard, predicate, true));
         };
     }
 

@@ -1,5 +1,7 @@
 package larder.hazelcast.differential;
 
+import static java.util.concurrent.TimeUnit.HOURS;
+
 import com.hazelcast.core.EntryView;
 import java.util.List;
 
@@ -14,7 +16,7 @@ final class Differences {
             // A member lets a failed cast or a null escape when a query does not fit the data.
             // Larder says what did not fit, with the exception that is meant for that.
             case "throws ClassCastException", "throws NullPointerException" ->
-                    "throws QueryException";
+                "throws QueryException";
             // The protocol has no error code for this subclass, so only Java would tell them apart.
             case "throws NumberFormatException" -> "throws IllegalArgumentException";
             default -> outcome;
@@ -22,10 +24,12 @@ final class Differences {
     }
 
     /**
-     * The parts of an entry view that must agree. Larder's version is the revision, which rises
-     * but does not count from 0. Cost, hits and times are each server's own.
+     * The parts of an entry view that must agree. Larder keeps a deadline, and so shows the TTL
+     * that remains; in whole hours that is the one given. Its version is the revision, which
+     * rises but does not count from 0. Cost, hits and times are each server's own.
      */
     static List<Object> comparedParts(EntryView<?, ?> view) {
-        return List.of(view.getKey(), view.getValue(), view.getTtl(), view.getMaxIdle());
+        long hoursToLive = Math.round((double) view.getTtl() / HOURS.toMillis(1));
+        return List.of(view.getKey(), view.getValue(), hoursToLive, view.getMaxIdle());
     }
 }

@@ -74,7 +74,7 @@ class DifferentialTest {
             real.awaitEvents(calls.keys());
             larder.awaitEvents(calls.keys());
             // Events about the whole map have no key to wait behind.
-            becomesTrue(() -> real.events().equals(larder.events()));
+            becomesTrue(() -> real.wholeMapEventCount() == larder.wholeMapEventCount());
             Set<String> streams = new TreeSet<>(real.events().keySet());
             streams.addAll(larder.events().keySet());
             for (String stream : streams) {

@@ -16,6 +16,7 @@ import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 import java.util.stream.Collectors;
 import larder.harness.Eventually;
@@ -28,6 +29,7 @@ final class Side implements AutoCloseable {
     private final List<Runnable> cancellations = new ArrayList<>();
     /** By listener and key, since events of different keys have no order. */
     private final Map<String, List<String>> events = new ConcurrentHashMap<>();
+    private final AtomicInteger wholeMapEventCount = new AtomicInteger();
 
     Side(List<HazelcastInstance> clients, String name) {
         maps = clients.stream().map(client -> client.<Object, Object>getMap(name)).toList();
@@ -50,13 +52,17 @@ final class Side implements AutoCloseable {
         UUID registration = register.apply(new EntryAdapter<>() {
             @Override
             public void onEntryEvent(EntryEvent<Object, Object> event) {
-                note(label + ", key " + Text.of(event.getKey()), event.getEventType() + " "
-                        + Text.of(event.getOldValue()) + " " + Text.of(event.getValue()));
+                // A member's predicates fail on that value only if they have met another type.
+                if (!LAST_VALUE.equals(event.getValue())) {
+                    note(label + ", key " + Text.of(event.getKey()), event.getEventType() + " "
+                            + Text.of(event.getOldValue()) + " " + Text.of(event.getValue()));
+                }
             }
 
             @Override
             public void onMapEvent(MapEvent event) {
                 note(label, event.getEventType() + " " + event.getNumberOfEntriesAffected());
+                wholeMapEventCount.incrementAndGet();
             }
         });
         cancellations.add(() -> map(client).removeEntryListener(registration));
@@ -82,6 +88,10 @@ final class Side implements AutoCloseable {
 
     Map<String, List<String>> events() {
         return events;
+    }
+
+    int wholeMapEventCount() {
+        return wholeMapEventCount.get();
     }
 
     @Override

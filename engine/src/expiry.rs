@@ -101,7 +101,11 @@ impl Deadline {
         }
     }
 
+    pub fn moment(self) -> Option<Timestamp> {
+        (self != Self::NEVER).then_some(Timestamp(self.0 >> 1))
+    }
+
     pub fn is_due(self, now: Timestamp) -> bool {
-        self != Self::NEVER && self.0 >> 1 <= now.0
+        self.moment().is_some_and(|moment| moment <= now)
     }
 }

@@ -300,6 +300,12 @@ impl Entry<'_, '_> {
             .map(|found| found.value_in(&self.store.log))
     }
 
+    /// When it ends, unless it has a hit before.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        let index = &self.store.maps[usize::from(self.key.map)].index;
+        Deadline(index.get(self.found?.at, Column::Deadline)).moment()
+    }
+
     /// Counts a use of the entry, for eviction and max-idle.
     #[inline]
     pub fn hit(&mut self) {

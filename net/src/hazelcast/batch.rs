@@ -328,16 +328,21 @@ impl<S: Stream> Conversation<'_, S> {
         op: usize,
     ) -> Result<(), Fault> {
         let value = self.connection.value(op).await?;
-        let found = self.connection.outcomes.list[op].report()?.found;
-        let Some((value, found)) = value.zip(found) else {
+        let report = self.connection.outcomes.list[op].report()?;
+        let Some((value, found)) = value.zip(report.found) else {
             call.reply(&mut self.connection.output, (Null, 0_i64));
             return Ok(());
         };
-        let now = self.session.member.now().0;
+        let (now, idleness) = (self.session.member.now().0, report.idleness.as_deref());
         let or_never = |millis: Option<u64>| millis.map_or(i64::MAX, |it| it as i64);
         let ttl = or_never(found.expires_at.map(|at| at.0.saturating_sub(now)));
-        let max_idle = or_never(found.max_idle.map(|it| it.as_millis() as u64));
-        let expires_at = or_never(found.expires_at.map(|at| at.0));
+        let max_idle = or_never(idleness.map(|it| it.max.as_millis() as u64));
+        let expires_at = or_never(
+            idleness
+                .map(|it| it.deadline)
+                .or(found.expires_at)
+                .map(|at| at.0),
+        );
         let (cost, version) = ((key.0.len() + value.len()) as i64, found.revision.0 as i64);
         let history = (NOT_KEPT, expires_at, NOT_KEPT, NOT_KEPT, NOT_KEPT, NOT_KEPT);
         let view = Struct((key, Data(&value), cost, history, version, ttl, max_idle));

@@ -10,7 +10,9 @@ use super::execute::{Execution, Halt};
 use super::large::{Original, Work};
 use super::locking::change_lock;
 use crate::cluster::{Epoch, MemberId};
-use crate::op::{Action, Condition, Edit, Fetched, Outcome, Refusal, Report, Seen, Step, Watch};
+use crate::op::{
+    Action, Condition, Edit, Fetched, Idleness, Outcome, Refusal, Report, Seen, Step, Watch,
+};
 
 impl Execution<'_> {
     #[inline]
@@ -40,8 +42,7 @@ impl Execution<'_> {
         };
         let mut report = Report {
             found: entry.found().map(Seen::from),
-            value: None,
-            applied: false,
+            ..Report::default()
         };
         match action {
             Action::Get => {
@@ -50,7 +51,12 @@ impl Execution<'_> {
             }
             Action::Touch => entry.hit(),
             Action::Peek => {}
-            Action::Look => report.value = self.fetch(&entry, true)?,
+            Action::Look => {
+                report.value = self.fetch(&entry, true)?;
+                let max = entry.found().and_then(|found| found.expiry.max_idle);
+                let idleness = max.zip(entry.deadline());
+                report.idleness = idleness.map(|(max, deadline)| Idleness { max, deadline }.into());
+            }
             Action::Require(condition) => report.applied = self.holds(condition, &key, &entry)?,
             Action::Put {
                 value,
@@ -277,9 +283,9 @@ impl Execution<'_> {
             None => {
                 let value = Some(self.outcomes.keep(value));
                 Outcome::Key(Report {
-                    found: None,
                     value,
                     applied: true,
+                    ..Report::default()
                 })
             }
         })

@@ -17,7 +17,7 @@ pub(crate) use extent::{Demand, Reach, units};
 pub use float::Float;
 pub(crate) use lock::Verdict;
 pub use lock::{Author, Barrier, Hold, Lock, Locking, Manner, Owner};
-pub use outcome::{Fetched, KeyPage, Outcome, Outcomes, Report, Seen};
+pub use outcome::{Fetched, Idleness, KeyPage, Outcome, Outcomes, Report, Seen};
 pub use refusal::Refusal;
 pub use step::{Addition, Bounded, NewExpiry, Number, Step, Stepped};
 

@@ -48,13 +48,22 @@ pub struct Report {
     pub value: Option<Fetched>,
     /// The condition held, and the action did something.
     pub applied: bool,
+    /// Only for a [look](super::Action::Look) at an entry that has a max-idle. Boxed, to keep every
+    /// other report small.
+    pub idleness: Option<Box<Idleness>>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Idleness {
+    pub max: Duration,
+    /// When the entry ends, for this reason or the other.
+    pub deadline: Timestamp,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Seen {
     pub revision: Revision,
     pub expires_at: Option<Timestamp>,
-    pub max_idle: Option<Duration>,
     pub value_bytes: usize,
 }
 
@@ -80,7 +89,6 @@ impl From<&Found> for Seen {
         Self {
             revision: found.revision,
             expires_at: found.expiry.at,
-            max_idle: found.expiry.max_idle,
             value_bytes: found.value_bytes,
         }
     }

@@ -1,5 +1,6 @@
 //! Each protocol, byte for byte, against a member in memory.
 
+mod hazelcast;
 mod nifi;
 mod redis;
 

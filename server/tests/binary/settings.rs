@@ -57,6 +57,24 @@ fn a_map_in_the_file_has_its_own_limits_however_the_file_was_saved() {
 }
 
 #[test]
+fn a_hazelcast_section_is_refused_if_it_cannot_mean_what_it_says() {
+    for (file, mentions) in [
+        ("[maps.sessions]", ["sessions", "hazelcast:NAME"]),
+        ("[maps.'hazelcast:a*b*']", ["a*b*", "one at most"]),
+        (
+            "[maps.'hazelcast:a*']\nstale-reads = true",
+            ["a*", "none with stale-reads"],
+        ),
+        (
+            "[maps.' Hazelcast: Jars']\nbackups = 3",
+            ["\"hazelcast:Jars\"", "--backups keeps 2"],
+        ),
+    ] {
+        assert_mentions(&complaint(&mut with_file(&folder(), file, &[])), &mentions);
+    }
+}
+
+#[test]
 fn each_policy_evicts_its_own_victim() {
     for (policy, victim) in [("fifo", "a"), ("lru", "b"), ("lfu", "c")] {
         let data = folder();

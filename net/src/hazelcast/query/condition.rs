@@ -19,6 +19,8 @@ pub enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
     Not(Box<Condition>),
+    /// Is never flipped by a `not` around it.
+    AsWritten(Box<Condition>),
     /// Holds if any value of the attribute passes.
     Test(Attribute, Test),
 }
@@ -111,7 +113,12 @@ impl Builder {
     }
 
     pub fn not(&self, condition: Condition) -> Condition {
+        let each = |parts: Vec<_>| parts.into_iter().map(|part| self.not(part)).collect();
         match condition {
+            _ if !self.flips_comparisons => Condition::Not(Box::new(condition)),
+            Condition::All(parts) => Condition::Any(each(parts)),
+            Condition::Any(parts) => Condition::All(each(parts)),
+            Condition::Not(inner) => *inner,
             Condition::Test(
                 attribute,
                 Test::Compare {
@@ -119,7 +126,7 @@ impl Builder {
                     less,
                     equal,
                 },
-            ) if self.flips_comparisons => {
+            ) => {
                 let (less, equal) = (!less, !equal);
                 Condition::Test(
                     attribute,
@@ -149,6 +156,7 @@ impl Condition {
             Self::All(conditions) => Ok(!any_is(false, conditions)?),
             Self::Any(conditions) => any_is(true, conditions),
             Self::Not(condition) => Ok(!condition.holds(view)?),
+            Self::AsWritten(condition) => condition.holds(view),
             Self::Test(attribute, test) => attribute.visit(view, &mut |value| test.accepts(value)),
         }
     }

@@ -193,6 +193,13 @@ impl Decoder<'_> {
 
     /// The page and its anchors, which follow, matter only in the messages made for paging.
     fn inside_paging(&mut self) -> Result<Condition> {
+        // Java's client starts with the name of a namespace, or a null string. Others do not.
+        if !matches!(
+            { self.reader }.i32()?,
+            type_id::NULL | ..=type_id::DATA_SERIALIZABLE
+        ) {
+            self.reader.nullable_text()?;
+        }
         match { self.reader }.i32()? {
             type_id::NULL => self.body(class::TRUE),
             _ => self.condition(),

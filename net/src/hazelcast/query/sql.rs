@@ -96,7 +96,7 @@ impl<'a> Parser<'a> {
             .builder
             .test(name.strip_prefix("this.").unwrap_or(name), test)?;
         if hidden.is_some() {
-            condition = Condition::All(vec![condition]);
+            condition = Condition::AsWritten(Box::new(condition));
         }
         Ok(match negated != unequal {
             true => self.builder.not(condition),

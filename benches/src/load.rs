@@ -15,9 +15,9 @@ pub struct Options {
     /// The server's port on 127.0.0.1 [default: the protocol's usual one]
     #[arg(long)]
     port: Option<u16>,
-    /// The server's process id, to report its CPU time and memory
+    /// The server's process id, to report its CPU time and memory; may be repeated, for a cluster
     #[arg(long)]
-    pid: Option<u32>,
+    pid: Vec<u32>,
     #[arg(long, default_value = "get")]
     work: Work,
     #[arg(long, default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
     let target = Target {
         protocol: options.protocol,
         port: options.port.unwrap_or(options.protocol.usual_port()),
-        pid: options.pid,
+        pids: options.pid.clone(),
     };
     if options.work == Work::Get && !options.no_fill {
         let fill = Load::fill(options.keys, options.value_bytes, 1);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Usage {
     /// User and system time, children included: Redis rewrites its log in a fork.
     pub cpu: Duration,
@@ -27,6 +27,17 @@ impl Usage {
             cpu: Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32,
             resident_bytes: bytes("VmRSS:")?,
             anonymous_bytes: bytes("RssAnon:")?,
+        })
+    }
+
+    pub fn of_all(pids: &[u32]) -> Result<Self> {
+        pids.iter().try_fold(Self::default(), |sum, &pid| {
+            let one = Self::of(pid)?;
+            Ok(Self {
+                cpu: sum.cpu + one.cpu,
+                resident_bytes: sum.resident_bytes + one.resident_bytes,
+                anonymous_bytes: sum.anonymous_bytes + one.anonymous_bytes,
+            })
         })
     }
 

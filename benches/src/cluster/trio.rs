@@ -104,13 +104,16 @@ impl Trio {
 
     pub fn target(&self, number: usize, protocol: Protocol) -> Target {
         let port = match protocol {
+            Protocol::Hazelcast => {
+                unreachable!("`compare` starts its own members for this protocol")
+            }
             Protocol::Nifi => &self.seats[number].nifi,
             Protocol::Redis => &self.seats[number].redis,
         };
         Target {
             protocol,
             port: port.address.port(),
-            pid: None,
+            pids: Vec::new(),
         }
     }
 

@@ -5,6 +5,7 @@ mod plan;
 mod report;
 mod server;
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -21,9 +22,9 @@ use crate::units;
 #[derive(Args)]
 pub struct Options {
     protocol: Protocol,
-    /// How many times to measure each row on each side
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
-    rounds: u32,
+    /// How many times to measure each row on each side [default: 3, or 2 for hazelcast]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
     /// Keep only the rows whose label holds this text; may be repeated, to keep more
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
@@ -33,6 +34,9 @@ pub struct Options {
     /// Run the timed rows this many times longer, for steadier figures
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     stretch: u32,
+    /// Divide the keys and the warm-up by this, to try the harness; the figures then mean little
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
+    shrink: u32,
 }
 
 /// One side, and all that was measured of it.
@@ -40,6 +44,8 @@ struct Contender {
     side: Side,
     program: Box<dyn Program>,
     trials: Vec<Trial>,
+    /// Heap bytes for each entry, in each round, by the number of members.
+    entry_bytes: BTreeMap<usize, Vec<f64>>,
 }
 
 /// One row on one side. Rows that differ only in a durability that the side lacks share a trial.
@@ -62,7 +68,8 @@ pub fn run(options: &Options) -> Result<()> {
     let [generator_core, server_core] = Core::pair()?;
     generator_core.pin()?;
 
-    for round in 1..=options.rounds {
+    let rounds = options.rounds.unwrap_or(plan.rounds);
+    for round in 1..=rounds {
         let start = Instant::now();
         let mut order: Vec<_> = contenders.iter_mut().collect();
         // So that a machine that drifts favours nobody.
@@ -75,7 +82,7 @@ pub fn run(options: &Options) -> Result<()> {
         }
         eprintln!("round {round} took {} s", start.elapsed().as_secs());
     }
-    report::print(&rows, &contenders, options.rounds);
+    report::print(&rows, &contenders, rounds);
     Ok(())
 }
 
@@ -90,8 +97,12 @@ fn chosen_rows(mut rows: Vec<Row>, options: &Options) -> Result<Vec<Row>> {
         labels.join("\n")
     );
     for row in &mut rows {
-        if let Length::Time(time) = &mut row.load.length {
-            *time *= options.stretch;
+        for load in [&mut row.warm_up, &mut row.load] {
+            load.keys /= options.shrink;
+            match &mut load.length {
+                Length::Time(time) => *time *= options.stretch,
+                Length::Requests(requests) => *requests /= u64::from(options.shrink),
+            }
         }
     }
     Ok(rows)
@@ -113,6 +124,7 @@ impl Contender {
             side,
             program: side.install()?,
             trials: Vec::new(),
+            entry_bytes: BTreeMap::new(),
         };
         for &row in rows {
             if contender.trial(&row).is_none() {
@@ -134,9 +146,23 @@ impl Contender {
             |a: &Trial, b: &Trial| start_of(program, &a.row) == start_of(program, &b.row);
         for trials in self.trials.chunk_by_mut(same_start) {
             let first = trials[0].row;
-            let server = Server::start(program, protocol, first.durability, core)?;
-            server.run(&first.warm_up).context("warming up")?;
+            let server = Server::start(program, protocol, &first, core)?;
+            if first.weighs_entries {
+                let bytes =
+                    weigh_entries(&server, program, &first.warm_up).context("warming up")?;
+                self.entry_bytes
+                    .entry(first.members)
+                    .or_default()
+                    .push(bytes);
+            } else {
+                server.run(&first.warm_up).context("warming up")?;
+            }
             for Trial { row, rounds } in trials {
+                if let Some(length) = row.lead_in {
+                    server
+                        .run(&Load { length, ..row.load })
+                        .with_context(|| row.label())?;
+                }
                 server.settle()?;
                 let measured = server.run(&row.load).with_context(|| row.label())?;
                 let rate = units::count(measured.per_second());
@@ -148,7 +174,18 @@ impl Contender {
     }
 }
 
+/// Runs the fill, and returns how much the heap of all members grew for each of its keys.
+fn weigh_entries(server: &Server, program: &dyn Program, fill: &Load) -> Result<f64> {
+    // A few keys come first, so that buffers and empty partitions are not charged to the rest.
+    let few = fill.keys / 100;
+    server.run(&Load::fill(few, fill.value_bytes, 2))?;
+    let before = server.heap_bytes(program)?;
+    server.run(fill)?;
+    let growth = server.heap_bytes(program)? as f64 - before as f64;
+    Ok(growth / f64::from(fill.keys - few))
+}
+
 /// All that decides the state of a freshly started, warmed server.
-fn start_of(program: &dyn Program, row: &Row) -> (&'static str, Load) {
-    (program.setting(row.durability), row.warm_up)
+fn start_of(program: &dyn Program, row: &Row) -> (&'static str, usize, Load) {
+    (program.setting(row.durability), row.members, row.warm_up)
 }

@@ -12,14 +12,20 @@ const MILLION: u32 = 1_000_000;
 pub struct Plan {
     pub peers: &'static [Side],
     pub rows: Vec<Row>,
+    pub rounds: u32,
 }
 
 #[derive(Clone, Copy)]
 pub struct Row {
     work: &'static str,
+    pub members: usize,
     pub durability: Durability,
     /// Neighbouring rows with the same warm-up and setting share one start of the server.
     pub warm_up: Load,
+    /// Whether the warm-up, which must be a fill, also shows what an entry takes of the heap.
+    pub weighs_entries: bool,
+    /// How long the load runs before it is measured, for a compiler to adapt to it.
+    pub lead_in: Option<Length>,
     pub load: Load,
 }
 
@@ -32,9 +38,63 @@ impl Row {
 impl Plan {
     pub fn of(protocol: Protocol) -> Self {
         match protocol {
+            Protocol::Hazelcast => hazelcast(),
             Protocol::Nifi => nifi(),
             Protocol::Redis => redis(),
         }
+    }
+}
+
+fn hazelcast() -> Plan {
+    let load = |work, connections, depth| small(work, connections, depth, seconds(3));
+    // Java takes a million requests or two to compile a member.
+    let alone = after(
+        Load::fill(MILLION, 64, 2),
+        Synced,
+        [
+            (
+                "1 member, get, 4 connections, 64 deep",
+                load(Work::Get, 4, 64),
+            ),
+            (
+                "1 member, set, 4 connections, 64 deep",
+                load(Work::Put, 4, 64),
+            ),
+            (
+                "1 member, get, 50 connections, no pipeline",
+                load(Work::Get, 50, 1),
+            ),
+            (
+                "1 member, set, 50 connections, no pipeline",
+                load(Work::Put, 50, 1),
+            ),
+        ],
+    );
+    let keys = MILLION / 2;
+    let set = |connections, depth| Load {
+        keys,
+        ..load(Work::Put, connections, depth)
+    };
+    let trio = after(
+        Load::fill(keys, 64, 3),
+        Synced,
+        [
+            ("3 members, set, 3 connections, 64 deep", set(3, 64)),
+            ("3 members, set, 48 connections, no pipeline", set(48, 1)),
+        ],
+    );
+    let rows = alone
+        .into_iter()
+        .chain(trio.map(|row| Row { members: 3, ..row }));
+    let rows = rows.map(|row| Row {
+        weighs_entries: true,
+        lead_in: Some(seconds(3)),
+        ..row
+    });
+    Plan {
+        peers: &[Side::Hazelcast],
+        rows: rows.collect(),
+        rounds: 2,
     }
 }
 
@@ -70,7 +130,11 @@ fn nifi() -> Plan {
     }
     rows.push(large("put of 64 KiB, 4 connections", Relaxed, 10));
     let peers = &[Side::Nifi];
-    Plan { peers, rows }
+    Plan {
+        peers,
+        rows,
+        rounds: 3,
+    }
 }
 
 fn redis() -> Plan {
@@ -96,7 +160,11 @@ fn redis() -> Plan {
     }
     rows.push(large("SET of 64 KiB, 4 connections", Synced, 2));
     let peers = &[Side::Redis, Side::Valkey];
-    Plan { peers, rows }
+    Plan {
+        peers,
+        rows,
+        rounds: 3,
+    }
 }
 
 fn after<const N: usize>(
@@ -106,8 +174,11 @@ fn after<const N: usize>(
 ) -> [Row; N] {
     loads.map(|(work, load)| Row {
         work,
+        members: 1,
         durability,
         warm_up,
+        weighs_entries: false,
+        lead_in: None,
         load,
     })
 }
@@ -130,12 +201,9 @@ fn large(work: &'static str, durability: Durability, warm_up_passes: u64) -> Row
         value_bytes,
         ..small(Work::Put, 4, 1, seconds(2))
     };
-    Row {
-        work,
-        durability,
-        warm_up: Load::fill(keys, value_bytes, warm_up_passes),
-        load,
-    }
+    let warm_up = Load::fill(keys, value_bytes, warm_up_passes);
+    let [row] = after(warm_up, durability, [(work, load)]);
+    row
 }
 
 fn seconds(seconds: u64) -> Length {

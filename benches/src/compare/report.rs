@@ -24,6 +24,23 @@ pub fn print(rows: &[Row], contenders: &[Contender], rounds: u32) {
     println!("Max is the slowest request of any round.");
     print_table(RATIO_HEADINGS, &ratios);
     print_table(DETAIL_HEADINGS, &details);
+    print_table(
+        HEAP_HEADINGS,
+        &Vec::from_iter(contenders.iter().flat_map(heap_cells)),
+    );
+}
+
+const HEAP_HEADINGS: [&str; 3] = ["Server", "Members", "Heap, bytes an entry"];
+
+fn heap_cells(contender: &Contender) -> impl Iterator<Item = [String; 3]> {
+    contender.entry_bytes.iter().map(|(members, rounds)| {
+        let bytes = Spread::of(rounds.iter().copied()).show(|bytes| format!("{bytes:.1}"));
+        [
+            contender.program.title().to_owned(),
+            members.to_string(),
+            bytes,
+        ]
+    })
 }
 
 const RATIO_HEADINGS: [&str; 8] = [

@@ -13,13 +13,16 @@ use mio::{Interest, Registry, Token};
 use super::SILENCE_MAX;
 use super::data::Values;
 use super::script::Request;
-use crate::protocol::{Codec, Verdict};
+use crate::protocol::{Addressee, Codec, Verdict};
 
 const READ_BYTES_MIN: usize = 16 << 10;
 
 pub struct Connection {
     stream: TcpStream,
-    awaited: VecDeque<(Request, Instant)>,
+    /// From the request `oldest_id` on. One that was answered out of turn leaves a gap.
+    awaited: VecDeque<Option<(Request, Instant)>>,
+    oldest_id: u64,
+    in_flight: usize,
     output: Vec<u8>,
     sent_bytes: usize,
     /// Only the first `received_bytes` are input; the rest is room for the next read.
@@ -43,6 +46,8 @@ impl Connection {
         Ok(Self {
             stream,
             awaited: VecDeque::new(),
+            oldest_id: 0,
+            in_flight: 0,
             output: Vec::new(),
             sent_bytes: 0,
             input: Vec::new(),
@@ -52,13 +57,15 @@ impl Connection {
     }
 
     pub fn in_flight(&self) -> usize {
-        self.awaited.len()
+        self.in_flight
     }
 
     pub fn queue(&mut self, codec: &impl Codec, values: &Values, request: Request, now: Instant) {
         let Request { op, key } = request;
-        codec.encode(op, &key.text(), values.of(key), &mut self.output);
-        self.awaited.push_back((request, now));
+        let id = self.oldest_id + self.awaited.len() as u64;
+        codec.encode(id, op, &key.text(), values.of(key), &mut self.output);
+        self.awaited.push_back(Some((request, now)));
+        self.in_flight += 1;
     }
 
     /// Writes what the socket will take. The next event brings us back for the rest.
@@ -98,24 +105,35 @@ impl Connection {
     }
 
     /// Checks the replies received so far, and records how long each complete one took.
-    pub fn check(
+    pub fn check<C: Codec>(
         &mut self,
-        codec: &impl Codec,
+        codec: &C,
         values: &Values,
         latency_nanos: &mut Histogram<u64>,
     ) -> Result<()> {
         let now = Instant::now();
         let mut rest = &self.input[..self.received_bytes];
         while !rest.is_empty() {
-            let Some(&(request, sent)) = self.awaited.front() else {
+            let id = match C::addressee(rest) {
+                Addressee::Oldest => self.oldest_id,
+                Addressee::Id(id) => id,
+                Addressee::NotYetKnown => break,
+            };
+            let place = id.wrapping_sub(self.oldest_id) as usize;
+            let Some(&Some((request, sent))) = self.awaited.get(place) else {
                 bail!("a reply to no request: {}", excerpt(rest));
             };
-            match codec.check(request.op, values.of(request.key), rest) {
+            match codec.check(id, request.op, values.of(request.key), rest) {
                 Verdict::Right { bytes } => rest = &rest[bytes..],
                 Verdict::Incomplete => break,
                 Verdict::Wrong => return Err(wrong_reply(request, rest)),
             }
-            self.awaited.pop_front();
+            self.awaited[place] = None;
+            self.in_flight -= 1;
+            while let Some(None) = self.awaited.front() {
+                self.awaited.pop_front();
+                self.oldest_id += 1;
+            }
             latency_nanos.record((now - sent).as_nanos() as u64)?;
         }
         ensure!(!self.closed, "the server closed the connection");

@@ -11,7 +11,7 @@ pub struct Measurement {
     pub elapsed: Duration,
     pub latency_nanos: Histogram<u64>,
     pub generator_cpu: Duration,
-    /// Known only if the server's process id is.
+    /// Known only if the server's process ids are.
     pub server: Option<Usage>,
 }
 

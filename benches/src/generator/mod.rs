@@ -10,6 +10,7 @@ pub mod script;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
@@ -22,19 +23,20 @@ use self::connection::Connection;
 pub use self::data::VALUE_BYTES_MIN;
 use self::data::Values;
 pub use self::measurement::Measurement;
-use self::script::Script;
 pub use self::script::Work;
-use crate::protocol::{Codec, Nifi, Protocol, Resp};
+use self::script::{Request, Script};
+use crate::protocol::{Codec, Hazelcast, Nifi, Partitions, Protocol, Resp};
 use crate::usage::{self, Usage};
 
 /// A server that is silent for this long has failed.
-const SILENCE_MAX: Duration = Duration::from_secs(30);
+pub const SILENCE_MAX: Duration = Duration::from_secs(30);
 
 /// A server on loopback.
 pub struct Target {
     pub protocol: Protocol,
     pub port: u16,
-    pub pid: Option<u32>,
+    /// Those of its members, if they are known.
+    pub pids: Vec<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +75,10 @@ impl Load {
 /// Runs the load to its end, or fails at the first reply that is wrong or missing.
 pub fn run(target: &Target, load: &Load) -> Result<Measurement> {
     match target.protocol {
+        Protocol::Hazelcast => {
+            let codec = Hazelcast::new(Partitions::ask(target.port)?, load.value_bytes);
+            Generator::new(codec, load)?.run(target)
+        }
         Protocol::Nifi => Generator::new(Nifi::new(load.value_bytes), load)?.run(target),
         Protocol::Redis => Generator::new(Resp::new(load.value_bytes), load)?.run(target),
     }
@@ -82,14 +88,28 @@ struct Generator<C> {
     codec: C,
     load: Load,
     script: Script,
+    /// For each member, the requests for its keys that were drawn while looking for another's.
+    set_aside: Vec<VecDeque<Request>>,
+    sent: u64,
     values: Values,
     latency_nanos: Histogram<u64>,
 }
 
 impl<C: Codec> Generator<C> {
     fn new(codec: C, load: &Load) -> Result<Self> {
+        let members = codec.member_ports().map_or(1, <[u16]>::len);
+        ensure!(
+            load.connections as usize >= members,
+            "each of the {members} members needs a connection"
+        );
+        ensure!(
+            members == 1 || matches!(load.work, Work::Get | Work::Put | Work::Fill),
+            "conditional writes can be checked only on one member"
+        );
         Ok(Self {
             codec,
+            set_aside: vec![VecDeque::new(); members],
+            sent: 0,
             load: *load,
             script: Script::new(load, RandomState::new().hash_one(())),
             values: Values::new(load.value_bytes),
@@ -99,11 +119,19 @@ impl<C: Codec> Generator<C> {
 
     fn run(mut self, target: &Target) -> Result<Measurement> {
         let mut poll = Poll::new()?;
+        let ports = self
+            .codec
+            .member_ports()
+            .unwrap_or(std::slice::from_ref(&target.port));
         let mut connections = (0..self.load.connections as usize)
-            .map(|index| Connection::open::<C>(target.port, index, poll.registry()))
+            .map(|index| Connection::open::<C>(ports[index % ports.len()], index, poll.registry()))
             .collect::<Result<Vec<_>>>()?;
 
-        let server_usage = || target.pid.map(Usage::of).transpose();
+        let server_usage = || {
+            (!target.pids.is_empty())
+                .then(|| Usage::of_all(&target.pids))
+                .transpose()
+        };
         let server_before = server_usage()?;
         let cpu_before = usage::own_cpu();
         let start = Instant::now();
@@ -127,7 +155,7 @@ impl<C: Codec> Generator<C> {
             self.top_up(index, connection, start)?;
         }
         let mut events = Events::with_capacity(connections.len());
-        while self.latency_nanos.len() < self.script.issued() {
+        while self.latency_nanos.len() < self.sent {
             match poll.poll(&mut events, Some(SILENCE_MAX)) {
                 // Attaching a profiler or a debugger interrupts the wait.
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -148,15 +176,34 @@ impl<C: Codec> Generator<C> {
     /// Restores the connection's depth with one write, unless the load is over.
     fn top_up(&mut self, index: usize, connection: &mut Connection, start: Instant) -> Result<()> {
         let now = Instant::now();
-        let room = u64::from(self.load.depth) - connection.in_flight() as u64;
-        let wanted = match self.load.length {
-            Length::Time(time) if now - start >= time => 0,
-            Length::Time(_) => room,
-            Length::Requests(requests) => room.min(requests - self.script.issued()),
-        };
-        for _ in 0..wanted {
-            connection.queue(&self.codec, &self.values, self.script.next(index), now);
+        let over = matches!(self.load.length, Length::Time(time) if now - start >= time);
+        while !over
+            && connection.in_flight() < self.load.depth as usize
+            && let Some(request) = self.next_request(index)
+        {
+            connection.queue(&self.codec, &self.values, request, now);
+            self.sent += 1;
         }
         connection.send()
+    }
+
+    /// The next request for a key of the member that this connection leads to.
+    fn next_request(&mut self, connection: usize) -> Option<Request> {
+        let members = self.set_aside.len();
+        loop {
+            if members > 1
+                && let Some(request) = self.set_aside[connection % members].pop_front()
+            {
+                return Some(request);
+            }
+            if self.load.length == Length::Requests(self.script.issued()) {
+                return None;
+            }
+            let request = self.script.next(connection);
+            if members == 1 {
+                return Some(request);
+            }
+            self.set_aside[self.codec.owner(&request.key.text())].push_back(request);
+        }
     }
 }

@@ -12,7 +12,7 @@ fn three_writes_answered(replies: &'static str, hang_up: bool) -> Result<Measure
     let target = Target {
         protocol: Protocol::Redis,
         port: listener.local_addr().unwrap().port(),
-        pid: None,
+        pids: Vec::new(),
     };
     thread::spawn(move || {
         let (mut stream, _) = listener.accept()?;

@@ -2,6 +2,7 @@
 //!
 //! They share no code with Larder's, so that a mistake there cannot hide itself here.
 
+mod hazelcast;
 mod nifi;
 mod resp;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::net::TcpStream;
 use anyhow::Result;
 use clap::ValueEnum;
 
+pub use self::hazelcast::{Hazelcast, Partitions};
 pub use self::nifi::Nifi;
 pub use self::resp::Resp;
 use crate::generator::data::{KEY_BYTES, Value};
@@ -19,6 +21,8 @@ use crate::generator::script::Op;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Protocol {
+    /// Hazelcast's client protocol, with each key sent to its owner
+    Hazelcast,
     /// NiFi's map cache protocol, version 3
     Nifi,
     /// RESP2
@@ -28,6 +32,7 @@ pub enum Protocol {
 impl Protocol {
     pub fn usual_port(self) -> u16 {
         match self {
+            Self::Hazelcast => 5701,
             Self::Nifi => 4557,
             Self::Redis => 6379,
         }
@@ -41,10 +46,32 @@ pub trait Codec {
         Ok(())
     }
 
-    fn encode(&self, op: Op, key: &[u8; KEY_BYTES], value: Value, output: &mut Vec<u8>);
+    /// Set if requests go to the members that own their keys, rather than to the one asked for.
+    fn member_ports(&self) -> Option<&[u16]> {
+        None
+    }
+
+    /// An index into the members' ports.
+    fn owner(&self, _key: &[u8; KEY_BYTES]) -> usize {
+        0
+    }
+
+    /// `id` counts the requests of a connection.
+    fn encode(&self, id: u64, op: Op, key: &[u8; KEY_BYTES], value: Value, output: &mut Vec<u8>);
+
+    /// Which request the reply that starts `input` is for.
+    fn addressee(_input: &[u8]) -> Addressee {
+        Addressee::Oldest
+    }
 
     /// Judges the reply that starts `input`.
-    fn check(&self, op: Op, value: Value, input: &[u8]) -> Verdict;
+    fn check(&self, id: u64, op: Op, value: Value, input: &[u8]) -> Verdict;
+}
+
+pub enum Addressee {
+    Oldest,
+    Id(u64),
+    NotYetKnown,
 }
 
 #[derive(Debug, PartialEq)]

@@ -35,7 +35,7 @@ impl Codec for Nifi {
         Ok(())
     }
 
-    fn encode(&self, op: Op, key: &[u8; KEY_BYTES], value: Value, output: &mut Vec<u8>) {
+    fn encode(&self, _: u64, op: Op, key: &[u8; KEY_BYTES], value: Value, output: &mut Vec<u8>) {
         let name = match op {
             Op::Get => "get",
             Op::Put => "put",
@@ -52,7 +52,7 @@ impl Codec for Nifi {
         }
     }
 
-    fn check(&self, op: Op, value: Value, input: &[u8]) -> Verdict {
+    fn check(&self, _: u64, op: Op, value: Value, input: &[u8]) -> Verdict {
         match op {
             Op::Get | Op::GetAndPutIfAbsent { present: true } => {
                 expect(input, [&self.value_length, &value.tag, value.body])

@@ -23,7 +23,7 @@ impl Resp {
 }
 
 impl Codec for Resp {
-    fn encode(&self, op: Op, key: &[u8; KEY_BYTES], value: Value, output: &mut Vec<u8>) {
+    fn encode(&self, _: u64, op: Op, key: &[u8; KEY_BYTES], value: Value, output: &mut Vec<u8>) {
         let (command, options): (_, &[u8]) = match op {
             Op::Get => (b"*2\r\n$3\r\nGET\r\n$32\r\n", b""),
             Op::Put => (b"*3\r\n$3\r\nSET\r\n$32\r\n", b""),
@@ -43,7 +43,7 @@ impl Codec for Resp {
         }
     }
 
-    fn check(&self, op: Op, value: Value, input: &[u8]) -> Verdict {
+    fn check(&self, _: u64, op: Op, value: Value, input: &[u8]) -> Verdict {
         match op {
             Op::Get | Op::GetAndPutIfAbsent { present: true } => {
                 expect(input, [&self.value_header, &value.tag, value.body, END])

@@ -35,6 +35,37 @@ fn the_resp_checker_accepts_only_the_right_reply() {
     accepts_only_the_right_reply(&Resp::new(VALUE_BYTES), &replies);
 }
 
+#[test]
+fn the_hazelcast_checker_accepts_only_the_right_reply() {
+    let (ports, owners) = (vec![0], vec![0]);
+    let codec = Hazelcast::new(Partitions { ports, owners }, VALUE_BYTES);
+    let values = Values::new(VALUE_BYTES);
+    let value = values.of(Key::numbered(1));
+    let head = |flags: u8, method: u8| {
+        [
+            &[19, 0, 0, 0, 0, flags, 1, method, 1, 0][..],
+            &7_u64.to_le_bytes(),
+            &[0],
+        ]
+        .concat()
+    };
+    let blob = b"\x52\0\0\0\0\x20\0\0\0\0\xff\xff\xff\xf4\0\0\0\x40";
+    let found = |method| [&head(0xc0, method)[..], blob, &value.tag, value.body].concat();
+    let absent = |method| [&head(0xc0, method)[..], b"\x06\0\0\0\0\x24"].concat();
+    for (op, right, wrong) in [
+        (Op::Get, found(0x02), absent(0x02)),
+        (Op::Put, head(0xe0, 0x0f), absent(0x0f)),
+        (
+            Op::PutIfAbsent { present: false },
+            absent(0x0e),
+            found(0x0e),
+        ),
+        (Op::PutIfAbsent { present: true }, found(0x0e), absent(0x0e)),
+    ] {
+        tells_apart(&codec, op, value, &right, &wrong);
+    }
+}
+
 fn accepts_only_the_right_reply(codec: &impl Codec, replies: &Replies) {
     let values = Values::new(VALUE_BYTES);
     let [value, other_value] = [1, 2].map(|number| values.of(Key::numbered(number)));
@@ -53,16 +84,20 @@ fn accepts_only_the_right_reply(codec: &impl Codec, replies: &Replies) {
         (Op::GetAndPutIfAbsent { present: false }, absent, found),
         (Op::GetAndPutIfAbsent { present: true }, found, absent),
     ] {
-        let check = |input: &[u8]| codec.check(op, value, input);
-        let bytes = right.len();
-        assert_eq!(check(right), Verdict::Right { bytes }, "{op:?}");
-        assert_eq!(check(&[right, wrong].concat()), Verdict::Right { bytes });
-        assert_eq!(check(wrong), Verdict::Wrong, "{op:?}");
-        for at in 0..bytes {
-            assert_eq!(check(&right[..at]), Verdict::Incomplete, "{op:?} at {at}");
-            let mut damaged = right.to_vec();
-            damaged[at] ^= 1;
-            assert_eq!(check(&damaged), Verdict::Wrong, "{op:?} at {at}");
-        }
+        tells_apart(codec, op, value, right, wrong);
+    }
+}
+
+fn tells_apart(codec: &impl Codec, op: Op, value: Value, right: &[u8], wrong: &[u8]) {
+    let check = |input: &[u8]| codec.check(7, op, value, input);
+    let bytes = right.len();
+    assert_eq!(check(right), Verdict::Right { bytes }, "{op:?}");
+    assert_eq!(check(&[right, wrong].concat()), Verdict::Right { bytes });
+    assert_eq!(check(wrong), Verdict::Wrong, "{op:?}");
+    for at in 0..bytes {
+        assert_eq!(check(&right[..at]), Verdict::Incomplete, "{op:?} at {at}");
+        let mut damaged = right.to_vec();
+        damaged[at] ^= 1;
+        assert_eq!(check(&damaged), Verdict::Wrong, "{op:?} at {at}");
     }
 }

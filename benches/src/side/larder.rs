@@ -1,12 +1,12 @@
 //! Larder itself: the binary in `LARDER_BIN`, or a release build of this workspace.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Durability, Program, output_of, workspace};
+use super::{Durability, Launch, Program, output_of, workspace};
 use crate::protocol::Protocol;
 
 pub struct Larder {
@@ -45,22 +45,26 @@ impl Program for Larder {
         }
     }
 
-    fn command(
-        &self,
-        protocol: Protocol,
-        durability: Durability,
-        port: u16,
-        data: &Path,
-    ) -> Command {
+    fn command(&self, launch: &Launch) -> Command {
+        let (durability, port, data) = (launch.durability, launch.ports.client, &launch.data);
         let mut command = Command::new(&self.binary);
         command.args(["serve", "--threads", "1"]);
         command.args(["--nifi-set-port", "off", "--admin-port", "off"]);
         for (flag, serves) in [
+            ("--hazelcast-port", Protocol::Hazelcast),
             ("--nifi-port", Protocol::Nifi),
             ("--redis-port", Protocol::Redis),
         ] {
-            let port = (serves == protocol).then(|| port.to_string());
+            let port = (serves == launch.protocol).then(|| port.to_string());
             command.args([flag, port.as_deref().unwrap_or("off")]);
+        }
+        if launch.members.len() > 1 {
+            let peers = launch
+                .members
+                .iter()
+                .map(|it| format!("127.0.0.1:{}", it.peer));
+            command.args(["--members", &Vec::from_iter(peers).join(",")]);
+            command.args(["--peer-port", &launch.ports.peer.to_string()]);
         }
         if durability == Durability::InMemory {
             command.arg("--in-memory");

@@ -1,5 +1,7 @@
 //! The servers that can be compared: how each is installed and started.
 
+mod hazelcast;
+mod java;
 mod larder;
 mod nifi;
 mod redis;
@@ -12,9 +14,11 @@ use clap::ValueEnum;
 
 pub use self::larder::binary as larder_binary;
 use crate::protocol::Protocol;
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Side {
+    Hazelcast,
     Larder,
     Nifi,
     Redis,
@@ -25,6 +29,7 @@ impl Side {
     /// Builds or downloads the server, unless that was done before.
     pub fn install(self) -> Result<Box<dyn Program>> {
         Ok(match self {
+            Self::Hazelcast => Box::new(hazelcast::Hazelcast::install()?),
             Self::Larder => Box::new(larder::Larder::install()?),
             Self::Nifi => Box::new(nifi::Nifi::install()?),
             Self::Redis => Box::new(redis::Redis::install("Redis")?),
@@ -54,6 +59,23 @@ impl Durability {
     }
 }
 
+/// How one member is to be started.
+pub struct Launch<'a> {
+    pub protocol: Protocol,
+    pub durability: Durability,
+    pub data: PathBuf,
+    pub ports: Ports,
+    /// Those of every member, this one included.
+    pub members: &'a [Ports],
+}
+
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub client: u16,
+    /// For a server whose members do not meet on their clients' port.
+    pub peer: u16,
+}
+
 /// An installed server.
 pub trait Program {
     /// Its name and version.
@@ -62,14 +84,7 @@ pub trait Program {
     /// Its closest setting to `durability`, in its own words. Equal words mean equal servers.
     fn setting(&self, durability: Durability) -> &'static str;
 
-    /// The command that serves `protocol` on `port`, keeping its files in `data`.
-    fn command(
-        &self,
-        protocol: Protocol,
-        durability: Durability,
-        port: u16,
-        data: &Path,
-    ) -> Command;
+    fn command(&self, launch: &Launch) -> Command;
 
     /// Text that it prints once it serves.
     fn ready_text(&self) -> &'static str;
@@ -77,6 +92,11 @@ pub trait Program {
     /// Whether it cannot be told to keep to loopback.
     fn listens_everywhere(&self) -> bool {
         false
+    }
+
+    /// The heap in use. Anonymous memory is a bound on it, since it includes all that is spare.
+    fn heap_bytes(&self, pid: u32) -> Result<u64> {
+        Ok(Usage::of(pid)?.anonymous_bytes)
     }
 }
 

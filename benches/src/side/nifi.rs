@@ -1,13 +1,13 @@
 //! NiFi's own map cache server, from Maven, run without the rest of NiFi.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::{Durability, Program, output_of, work_directory, workspace};
-use crate::protocol::Protocol;
+use super::java::Jdk;
+use super::{Durability, Launch, Program, output_of, work_directory, workspace};
 
 const VERSION: &str = "2.3.0";
 const JAVA_MIN: u32 = 21;
@@ -22,26 +22,26 @@ pub struct Nifi {
 
 impl Nifi {
     pub fn install() -> Result<Self> {
-        let (java_version, jdk) = find_jdk()?;
+        let jdk = Jdk::find("NiFi", JAVA_MIN)?;
         let sources = workspace().join("benches/nifi");
         let home = work_directory().join(format!("nifi-{VERSION}"));
         if !home.join("META-INF").exists() {
             eprintln!("installing NiFi in {}", home.display());
-            download(&sources.join("pom.xml"), &jdk, &home)?;
+            download(&sources.join("pom.xml"), &jdk.home, &home)?;
         }
         let class_path = format!(
             "{home}/classes:{home}/lib/*:{home}/META-INF/bundled-dependencies/*",
             home = home.display()
         );
-        output_of(
-            Command::new(jdk.join("bin/javac"))
-                .args(["--class-path", &class_path, "-d"])
-                .args([home.join("classes"), sources.join("NifiServer.java")]),
+        jdk.compile(
+            &sources.join("NifiServer.java"),
+            &class_path,
+            &home.join("classes"),
         )?;
         Ok(Self {
-            java: jdk.join("bin/java"),
+            java: jdk.home.join("bin/java"),
             class_path,
-            title: format!("NiFi {VERSION} (Java {java_version})"),
+            title: format!("NiFi {VERSION} (Java {})", jdk.version),
         })
     }
 }
@@ -66,28 +66,6 @@ fn download(pom: &Path, jdk: &Path, home: &Path) -> Result<()> {
     Ok(())
 }
 
-/// `JAVA_HOME` if it is new enough, or else the newest JDK where distributions put them.
-fn find_jdk() -> Result<(u32, PathBuf)> {
-    let usable = |home: PathBuf| {
-        let version = jdk_version(&home)?;
-        (version >= JAVA_MIN && home.join("bin/javac").exists()).then_some((version, home))
-    };
-    let newest_installed = || {
-        let homes = fs::read_dir("/usr/lib/jvm").ok()?.flatten();
-        homes.filter_map(|home| usable(home.path())).max()
-    };
-    env::var_os("JAVA_HOME")
-        .and_then(|home| usable(home.into()))
-        .or_else(newest_installed)
-        .with_context(|| format!("NiFi needs JDK {JAVA_MIN} or later: set JAVA_HOME to one"))
-}
-
-fn jdk_version(home: &Path) -> Option<u32> {
-    let release = fs::read_to_string(home.join("release")).ok()?;
-    let (_, version) = release.split_once("JAVA_VERSION=\"")?;
-    version.split(['.', '-', '"']).next()?.parse().ok()
-}
-
 impl Program for Nifi {
     fn title(&self) -> &str {
         &self.title
@@ -101,7 +79,8 @@ impl Program for Nifi {
         }
     }
 
-    fn command(&self, _: Protocol, durability: Durability, port: u16, data: &Path) -> Command {
+    fn command(&self, launch: &Launch) -> Command {
+        let (durability, port, data) = (launch.durability, launch.ports.client, &launch.data);
         let mut command = Command::new(&self.java);
         command.args(HEAP).args(["--class-path", &self.class_path]);
         command.args(["NifiServer", &port.to_string()]);

@@ -1,12 +1,11 @@
 //! Redis and Valkey, which take the same settings, from conda-forge.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{Durability, Program, output_of, work_directory};
-use crate::protocol::Protocol;
+use super::{Durability, Launch, Program, output_of, work_directory};
 
 /// Everything that costs time and can go without weakening a promise. Log rewriting keeps its
 /// defaults, since Larder compacts too, and syncs go on during a rewrite.
@@ -61,7 +60,8 @@ impl Program for Redis {
         }
     }
 
-    fn command(&self, _: Protocol, durability: Durability, port: u16, data: &Path) -> Command {
+    fn command(&self, launch: &Launch) -> Command {
+        let (durability, port, data) = (launch.durability, launch.ports.client, &launch.data);
         let mut command = Command::new(&self.binary);
         command.args(SETTINGS.as_flattened());
         command.args(["--port", &port.to_string()]);

@@ -129,9 +129,10 @@ pub fn sort_key(date: Date, time: Time, offset: Offset) -> impl Ord {
 
 /// The date and time in UTC, so many milliseconds after the start of 1970.
 pub fn from_millis(millis: i64) -> Option<(Date, Time)> {
-    let utc = chrono::DateTime::from_timestamp_millis(millis)?;
+    const ERA_MILLIS: i64 = ERA_DAYS * 86_400_000;
+    let utc = chrono::DateTime::from_timestamp_millis(millis % ERA_MILLIS)?;
     let date = Date {
-        year: utc.year(),
+        year: utc.year() + (millis / ERA_MILLIS) as i32 * ERA_YEARS,
         month: utc.month() as u8,
         day: utc.day() as u8,
     };

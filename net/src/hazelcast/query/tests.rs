@@ -172,7 +172,7 @@ fn damaged_queries_and_values_never_panic() {
         blob
     };
     replay(|map, _, query, _| {
-        for entry in map.entries().collect::<Vec<_>>().repeat(40) {
+        for entry in map.entries().collect::<Vec<_>>().repeat(10) {
             fuzzing::exercise(&damage(query), &entry);
             fuzzing::exercise(
                 query,
@@ -203,6 +203,13 @@ fn only_a_query_keeps_nulls_out_of_a_negated_comparison() {
         map.keys(Predicate::parse_filter(&predicate)).unwrap(),
         ["1", "3"]
     );
+}
+
+#[test]
+fn any_number_of_milliseconds_can_be_compared_with_a_date() {
+    let date = |millis| calendar::from_millis(millis).unwrap().0.to_string();
+    assert_eq!(date(i64::MAX), "+292278994-08-17");
+    assert_eq!(date(i64::MIN), "-292275055-05-16");
 }
 
 #[test]

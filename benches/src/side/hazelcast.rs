@@ -13,6 +13,8 @@ const VERSION: &str = "5.7.0";
 const JAVA_MIN: u32 = 17;
 /// Several times what its entries need, so that the collector has room to spare.
 const HEAP: [&str; 2] = ["-Xms2g", "-Xmx2g"];
+/// Or a full collection would leave some garbage in place, to be counted as heap.
+const COMPACT_FULLY: &str = "-XX:MarkSweepDeadRatio=0";
 /// What Hazelcast asks for, to be at its fastest.
 const OPENINGS: [&str; 6] = [
     "--add-modules=java.se",
@@ -68,7 +70,7 @@ impl Program for Hazelcast {
     fn command(&self, launch: &Launch) -> Command {
         let mut command = Command::new(self.jdk.join("bin/java"));
         command.env("HZ_PHONE_HOME_ENABLED", "false");
-        command.args(HEAP).args(OPENINGS);
+        command.args(HEAP).arg(COMPACT_FULLY).args(OPENINGS);
         command.args(["--class-path", &self.class_path, "HazelcastMember"]);
         command.arg(launch.ports.client.to_string());
         command.args(launch.members.iter().map(|ports| ports.client.to_string()));

@@ -10,6 +10,7 @@ use larder_engine::disk::Disk;
 use larder_net::clock::Clock;
 use larder_net::cluster::{Cluster, ClusterOptions, Discover, Site};
 use larder_net::connection::{Hangup, Stream};
+use larder_net::hazelcast::{self, Hazelcast, HazelcastOptions};
 use larder_net::listener::{Service, listen};
 use larder_net::nifi::{Cache, Nifi};
 use larder_net::redis::Redis;
@@ -22,7 +23,8 @@ use super::world::{SEEDS_MAX, World};
 
 pub const NIFI_PORT: u16 = 4557;
 pub const REDIS_PORT: u16 = 6379;
-const PEER_PORT: u16 = 7557;
+pub const HAZELCAST_PORT: u16 = 5701;
+pub const PEER_PORT: u16 = 7557;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -33,10 +35,6 @@ pub struct Process {
     pub clock: Arc<dyn Clock>,
     /// Stands for SIGTERM.
     pub stop: Arc<Notify>,
-}
-
-pub fn address_of(member: usize, port: u16) -> SocketAddr {
-    (ip_of(member), port).into()
 }
 
 impl Process {
@@ -50,10 +48,25 @@ impl Process {
         member.map(Cache::Set.name(), Placement::Spread)?;
         let nifi = Nifi::new(&member, Cache::Map)?;
         let redis = Redis::new(&member, &self.world.setup().redis_options())?;
-        let doors = [
+        let mut doors = vec![
             self.open_door(NIFI_PORT, nifi).await?,
             self.open_door(REDIS_PORT, redis).await?,
         ];
+        if self.world.setup().has_grid {
+            let options = HazelcastOptions {
+                host: self
+                    .world
+                    .address_of(self.number, HAZELCAST_PORT)
+                    .ip()
+                    .to_string(),
+                port: HAZELCAST_PORT,
+                backups: self.world.setup().backups,
+            };
+            doors.push(
+                self.open_door(HAZELCAST_PORT, Hazelcast::new(&member, options)?)
+                    .await?,
+            );
+        }
         self.world.see_ready(self.number, &member);
         let stop = async {
             self.stop.notified().await;
@@ -77,7 +90,7 @@ impl Process {
         if self.world.machines().len() == 1 {
             return Ok(Member::new(open_store()?, options));
         }
-        let listener = TcpListener::bind(address_of(self.number, PEER_PORT)).await?;
+        let listener = TcpListener::bind(self.world.address_of(self.number, PEER_PORT)).await?;
         let cluster_options = self.cluster_options();
         if cluster_options.members.is_empty() && !Cluster::is_remembered(&disk)? {
             let store = open_store()?;
@@ -101,11 +114,12 @@ impl Process {
 
     fn cluster_options(&self) -> ClusterOptions {
         let (setup, network) = (self.world.setup(), self.world.network().clone());
-        let address = |number| address_of(number, PEER_PORT).to_string();
+        let first_address = |number| format!("{}:{PEER_PORT}", ip_of(number, 0));
         let seeds = self.world.machine(self.number).seeds.clone();
         // As a name in DNS would, since all in its list may have left.
         let world = self.world.clone();
         let discover: Discover = Arc::new(move || {
+            let address = |number| world.address_of(number, PEER_PORT).to_string();
             Box::pin(std::future::ready(
                 world.members().take(SEEDS_MAX).map(address).collect(),
             ))
@@ -117,13 +131,15 @@ impl Process {
                 zone: (self.number.checked_rem(setup.zones)).map(|zone| format!("zone{zone}")),
             },
             is_witness: setup.witnesses.contains(&self.number),
-            client_addresses: [("redis".into(), ([0; 4], REDIS_PORT).into())].into(),
+            client_addresses: [("redis", REDIS_PORT), (hazelcast::NAME, HAZELCAST_PORT)]
+                .map(|(name, port)| (name.into(), ([0; 4], port).into()))
+                .into(),
             replace_after: setup.replace_after,
             backups: setup.backups,
             partitions: setup.partitions,
             clock: self.clock.clone(),
             wrap: Arc::new(move |stream| Box::new(network.adopt(stream))),
-            ..ClusterOptions::new(seeds.into_iter().map(address).collect())
+            ..ClusterOptions::new(seeds.into_iter().map(first_address).collect())
         }
     }
 
@@ -135,7 +151,7 @@ impl Process {
         let door = Door {
             service,
             network: self.world.network().clone(),
-            address: address_of(self.number, port),
+            address: self.world.address_of(self.number, port),
         };
         Ok(tokio::spawn(listen(
             TcpListener::bind(door.address).await?,

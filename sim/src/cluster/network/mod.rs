@@ -24,9 +24,11 @@ use crate::{Random, Tally};
 pub const CLIENTS: usize = 99;
 /// The ports below this are the ones that madsim gives to a machine that dials.
 const LISTENING_PORT_MIN: u16 = 4096;
+const RETRY_MILLIS_MAX: u64 = 250;
 
-pub fn ip_of(machine: usize) -> IpAddr {
-    [10, 0, 0, 1 + machine as u8].into()
+/// A machine moves to the next subnet whenever its address changes.
+pub fn ip_of(machine: usize, subnet: u8) -> IpAddr {
+    [10, 0, subnet, 1 + machine as u8].into()
 }
 
 pub fn machine_of(address: SocketAddr) -> usize {
@@ -77,6 +79,8 @@ struct State {
     /// By the addresses of the dialler and the listener.
     unaccepted: BTreeMap<(SocketAddr, SocketAddr), VecDeque<u64>>,
     tally: Tally,
+    /// By machine.
+    sent_bytes: BTreeMap<usize, u64>,
 }
 
 /// The dialler's end comes first.
@@ -107,6 +111,7 @@ impl Network {
             next_connection: 0,
             unaccepted: BTreeMap::new(),
             tally: Tally::default(),
+            sent_bytes: BTreeMap::new(),
         })))
     }
 
@@ -151,6 +156,10 @@ impl Network {
 
     /// What was held up arrives once each connection's sender tries again.
     pub fn mend(&self, from: usize, to: usize) {
+        self.mend_within(from, to, RETRY_MILLIS_MAX);
+    }
+
+    pub fn mend_within(&self, from: usize, to: usize, retry_millis_max: u64) {
         let state = &mut *self.0.lock();
         let Some(since) = state.cuts.remove(&(from, to)) else {
             return;
@@ -158,7 +167,7 @@ impl Network {
         for connection in state.connections.values_mut() {
             for side in 0..2 {
                 if connection.route(side) == (from, to) {
-                    let retry = now() + millis(state.random.within(0..250));
+                    let retry = now() + millis(state.random.within(0..retry_millis_max));
                     connection.flows[side].release(since, retry);
                 }
             }
@@ -205,6 +214,10 @@ impl Network {
         let among_members = among_members.filter(|it| !it.machines.contains(&CLIENTS));
         let ends = among_members.flat_map(|it| it.machines.into_iter().zip(it.ends));
         ends.filter(|&end| end == (member, End::Open)).count()
+    }
+
+    pub fn sent_bytes(&self, machine: usize) -> u64 {
+        self.0.lock().sent_bytes.get(&machine).map_or(0, |it| *it)
     }
 
     pub fn tally(&self) -> Tally {

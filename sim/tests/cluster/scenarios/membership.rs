@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use larder_engine::Durability;
 use larder_net::cluster::{Command, Edit, Role};
-use larder_sim::cluster::{PLANNED_PAUSE_MAX, Space, unnoticed};
+use larder_sim::cluster::{PLANNED_PAUSE_MAX, Space, now, unnoticed};
 
 use super::*;
 
@@ -59,6 +60,80 @@ fn growing_shrinking_and_a_rolling_restart_go_unnoticed() {
     });
 }
 
+/// The first member used to stay the only voter for most of a second more.
+#[test]
+fn three_members_that_have_their_copies_survive_the_loss_of_the_first() {
+    let setup = Setup {
+        partitions: 271,
+        ..with_spares(1, 2)
+    };
+    holds_in(setup, 3, async |world| {
+        let jam = begin(&world).await;
+        [B, C].into_iter().for_each(|spare| world.join(spare));
+        let is_whole = || {
+            let table = world.table();
+            table.is_some_and(|table| table.partitions.iter().all(|it| it.in_sync.len() == 3))
+        };
+        world.until("all copies are in sync", is_whole).await;
+        world.cut_power(A);
+        assert_eq!(world.client(C).get(&jam).await, Answer::value("plum"));
+        end(&world).await;
+    });
+}
+
+/// Whether or not the lost copy is doubtful too, the others used to wait for it for ever.
+#[test]
+fn removing_a_lost_member_ends_the_wait_of_doubtful_copies() {
+    let setup = Setup {
+        durability: Durability::Relaxed,
+        ..Setup::default()
+    };
+    holds_in(setup, SEEDS, async |world| {
+        let jam = begin(&world).await;
+        sleep(millis(2000)).await;
+        world.members().for_each(|member| world.kill(member));
+        if madsim::rand::random() {
+            [A, C].into_iter().for_each(|member| world.start(member));
+            until_ready(&world, &[A, C]).await;
+            world.kill(A);
+        }
+        world.discard(C);
+        world.start_all();
+        until_ready(&world, &[A, B]).await;
+        assert!(!world.client(A).get(&jam).await.is_served());
+
+        world.set_role(C, Role::Leaving).await.unwrap();
+        assert_eq!(world.client(B).get(&jam).await, Answer::value("plum"));
+        end(&world).await;
+    });
+}
+
+/// The absent copy caught up first, and counted as sure. So the one with the write could not lead.
+#[test]
+fn a_doubtful_primary_vouches_for_no_copy_before_it_has_seen_the_others() {
+    let setup = Setup {
+        durability: Durability::Relaxed,
+        ..Setup::default()
+    };
+    let story = async |world: World| {
+        let jam = begin(&world).await;
+        take_out_of_sync(&world, C).await;
+        assert_eq!(world.client(A).set(&jam, "quince").await, Answer::Done);
+        world.cut_power(A);
+        world.kill(B);
+        let appointed = world.event(|it| it.member == A && it.message == "began to lead");
+        world.start_all();
+        appointed.await;
+        world.cut(A, B);
+        sleep(millis(1500)).await;
+        world.mend(A, B);
+        assert_eq!(world.client(C).get(&jam).await, Answer::value("quince"));
+        end(&world).await;
+    };
+    holds_in(setup.clone(), SEEDS, story);
+    assert!(is_caught(Bug::VouchInDoubt, setup, story));
+}
+
 #[test]
 fn two_data_members_and_a_witness_survive_the_loss_of_either() {
     let setup = Setup {
@@ -112,7 +187,7 @@ fn c4_a_newcomer_that_is_wiped_after_catching_up_does_not_count() {
 /// It is given its copies back before its own table says so.
 #[test]
 fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
-    holds_in(with_spares(5, 0), SEEDS, async |world| {
+    let story = async |world: World| {
         let jam = begin(&world).await;
         let placed = world.in_sync(0);
         let member = *placed
@@ -120,10 +195,8 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
             .find(|&&it| Some(it) != world.leader())
             .unwrap();
         world.set_role(member, Role::Drained).await.unwrap();
-        let has_moved = || !world.in_sync(0).contains(&member);
-        world.until("its copy has moved", has_moved).await;
-        // A run of tables in which it holds nothing, which its slow disk keeps it behind in.
-        world.slow_disk(member, millis(20));
+        world.settle().await;
+        // A run of tables in which it holds nothing, of which one reaches it late.
         let (chatty, leader) = (world.clone(), world.leader().unwrap());
         let chatter = tokio::spawn(async move {
             loop {
@@ -131,7 +204,12 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
             }
         });
         world.set_role(member, Role::Data).await.unwrap();
-        sleep(millis(500)).await;
+        world.cut_one_way(leader, member);
+        let deadline = now() + millis(300);
+        while !world.in_sync(0).contains(&member) && now() < deadline {
+            sleep(millis(1)).await;
+        }
+        world.mend_at_once(leader, member);
         chatter.abort();
         world.settle().await;
 
@@ -143,7 +221,13 @@ fn a_stale_table_never_makes_a_member_drop_a_copy_that_counts() {
         }
         assert_eq!(world.client(member).get(&jam).await, Answer::value("plum"));
         end(&world).await;
-    });
+    };
+    let setup = Setup {
+        disk_delay: millis(1),
+        ..with_spares(5, 0)
+    };
+    holds_in(setup.clone(), SEEDS, story);
+    assert!(is_caught(Bug::DropCopyOnStaleTable, setup, story));
 }
 
 #[test]

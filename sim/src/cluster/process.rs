@@ -24,7 +24,7 @@ use super::world::{SEEDS_MAX, World};
 pub const NIFI_PORT: u16 = 4557;
 pub const REDIS_PORT: u16 = 6379;
 pub const HAZELCAST_PORT: u16 = 5701;
-const PEER_PORT: u16 = 7557;
+pub const PEER_PORT: u16 = 7557;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -35,10 +35,6 @@ pub struct Process {
     pub clock: Arc<dyn Clock>,
     /// Stands for SIGTERM.
     pub stop: Arc<Notify>,
-}
-
-pub fn address_of(member: usize, port: u16) -> SocketAddr {
-    (ip_of(member), port).into()
 }
 
 impl Process {
@@ -58,7 +54,11 @@ impl Process {
         ];
         if self.world.setup().has_grid {
             let options = HazelcastOptions {
-                host: address_of(self.number, HAZELCAST_PORT).ip().to_string(),
+                host: self
+                    .world
+                    .address_of(self.number, HAZELCAST_PORT)
+                    .ip()
+                    .to_string(),
                 port: HAZELCAST_PORT,
                 backups: self.world.setup().backups,
             };
@@ -90,7 +90,7 @@ impl Process {
         if self.world.machines().len() == 1 {
             return Ok(Member::new(open_store()?, options));
         }
-        let listener = TcpListener::bind(address_of(self.number, PEER_PORT)).await?;
+        let listener = TcpListener::bind(self.world.address_of(self.number, PEER_PORT)).await?;
         let cluster_options = self.cluster_options();
         if cluster_options.members.is_empty() && !Cluster::is_remembered(&disk)? {
             let store = open_store()?;
@@ -114,11 +114,12 @@ impl Process {
 
     fn cluster_options(&self) -> ClusterOptions {
         let (setup, network) = (self.world.setup(), self.world.network().clone());
-        let address = |number| address_of(number, PEER_PORT).to_string();
+        let first_address = |number| format!("{}:{PEER_PORT}", ip_of(number, 0));
         let seeds = self.world.machine(self.number).seeds.clone();
         // As a name in DNS would, since all in its list may have left.
         let world = self.world.clone();
         let discover: Discover = Arc::new(move || {
+            let address = |number| world.address_of(number, PEER_PORT).to_string();
             Box::pin(std::future::ready(
                 world.members().take(SEEDS_MAX).map(address).collect(),
             ))
@@ -138,7 +139,7 @@ impl Process {
             partitions: setup.partitions,
             clock: self.clock.clone(),
             wrap: Arc::new(move |stream| Box::new(network.adopt(stream))),
-            ..ClusterOptions::new(seeds.into_iter().map(address).collect())
+            ..ClusterOptions::new(seeds.into_iter().map(first_address).collect())
         }
     }
 
@@ -150,7 +151,7 @@ impl Process {
         let door = Door {
             service,
             network: self.world.network().clone(),
-            address: address_of(self.number, port),
+            address: self.world.address_of(self.number, port),
         };
         Ok(tokio::spawn(listen(
             TcpListener::bind(door.address).await?,

@@ -148,7 +148,7 @@ pub const PLANTED: &[Planted] = &[
     planted(Bug::ResendWithoutReceipt, Invariant::RepliesMatch, 300),
     planted(Bug::CallUnknownARefusal, Invariant::Linearizable, 2000),
     planted(Bug::ExpireByLocalClock, Invariant::ReplicasAgree, 100),
-    planted(Bug::EventBeforeSafe, Invariant::Durable, 2000),
+    planted(Bug::EventBeforeSafe, Invariant::RepliesMatch, 1000),
     planted(Bug::MissEventsSilently, Invariant::NoStaleCache, 1000),
     planted(Bug::IgnoreKeyLock, Invariant::Linearizable, 300),
     planted(Bug::DropErrorReply, Invariant::RepliesMatch, 300),

@@ -12,7 +12,7 @@ import hazelcast from "hazelcast-client";
 const PATIENCE_MS = 20_000;
 
 /** The options of a test of something that a real Hazelcast member does not do. */
-export const larderOnly = { skip: "HAZELCAST_JAR" in env };
+export const larderOnly = { skip: "AGAINST_JAR" in env };
 
 export class Jar {
   constructor(fruit, grams) {

@@ -39,7 +39,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 /** One of three members is killed midway: the one that a single-member client is connected to. */
 @ParameterizedClass
 @EnumSource(Routing.class)
-@ResourceLock("members of its own")
+@ResourceLock("one failover at a time")
 class FailoverTest {
     @RegisterExtension
     final Grid grid = new Grid();

@@ -25,7 +25,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 
 /** Every member is killed at once, and started again. */
 @LarderOnly
-@ResourceLock("members of its own")
+@ResourceLock("one restart or join at a time")
 class RestartTest {
     @RegisterExtension
     final Grid grid = new Grid();

@@ -21,7 +21,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.api.parallel.ResourceLock;
 
 /** A smart client follows partitions that move although no connection has closed. */
-@ResourceLock("members of its own")
+@ResourceLock("one restart or join at a time")
 class ViewTest {
     private static final Set<Integer> KEYS = OnEverySetup.squares(300).keySet();
 

@@ -20,7 +20,8 @@ final class Data {
     }
 
     private static final List<Integer> INTS = List.of(-3, 0, 1, 2, 7, 250, Integer.MAX_VALUE);
-    private static final List<Long> LONGS = List.of(-(1L << 40), -1L, 0L, 2L, 7L, 1L << 33);
+    /** No two have one hash code, by which a member orders equal values, or else skips them. */
+    private static final List<Long> LONGS = List.of(-(1L << 40), -2L, 0L, 2L, 7L, 1L << 34);
     /** Exact in binary, so that a sum does not depend on the order of its terms. */
     private static final List<Double> DOUBLES = List.of(-2.5, 0.0, 0.25, 1.0, 2.0, 7.5, 1e6);
     private static final List<BigDecimal> DECIMALS =

@@ -10,16 +10,24 @@ final class Differences {
     private Differences() {
     }
 
-    /** What Larder must answer, given the real member's answer. */
-    static String allowFor(String outcome) {
-        return switch (outcome) {
+    /** What Larder should have answered, given both answers. */
+    static String allowFor(Call call, String real, String larder) {
+        // With a real member on both sides, there is nothing to allow for.
+        if (System.getenv().containsKey("AGAINST_JAR")) {
+            return real;
+        }
+        return switch (real) {
             // A member lets a failed cast or a null escape when a query does not fit the data.
             // Larder says what did not fit, with the exception that is meant for that.
             case "throws ClassCastException", "throws NullPointerException" ->
                 "throws QueryException";
-            // The protocol has no error code for this subclass, so only Java would tell them apart.
-            case "throws NumberFormatException" -> "throws IllegalArgumentException";
-            default -> outcome;
+            // An operand is no number, or no date. The protocol has no code for Java's exceptions.
+            case "throws NumberFormatException", "throws UndefinedErrorCodeException" ->
+                "throws IllegalArgumentException";
+            // A member cannot project a path through a null Compact record. Larder gives null.
+            case "throws HazelcastSerializationException" ->
+                call.text().contains(": project ") && larder.contains("null") ? larder : real;
+            default -> real;
         };
     }
 

@@ -69,7 +69,8 @@ class DifferentialTest {
             for (Call call : calls.program(CALLS)) {
                 String expected = real.outcomeOf(call);
                 history.add(call.text() + " -> " + expected);
-                assertEquals(Differences.allowFor(expected), larder.outcomeOf(call), report);
+                String actual = larder.outcomeOf(call);
+                assertEquals(Differences.allowFor(call, expected, actual), actual, report);
             }
             real.awaitEvents(calls.keys());
             larder.awaitEvents(calls.keys());

@@ -117,6 +117,10 @@ impl Operator {
         if !spares.is_empty() {
             changes.extend([Change::Join(self.random.pick(&spares)); 2]);
         }
+        // A member whose removal was refused still counts as dismissed.
+        if staying.is_empty() {
+            return changes.pop();
+        }
         let leader = world.leader().filter(|it| staying.contains(it));
         let anyone = self.random.pick(&staying);
         let member = self.random.pick(&[leader, None]).unwrap_or(anyone);

@@ -76,6 +76,12 @@ pub enum Bug {
     ExpireByLocalClock,
     /// A refused request gets no reply, so later replies take its place.
     DropErrorReply,
+    /// A batch of calls on the shared objects that is sent again is applied again.
+    ApplyResendTwice,
+    /// Each member judges the sessions by its own date.
+    ExpireSessionByLocalClock,
+    /// A start forgets the highest fence that was given.
+    ReuseFenceAfterRestart,
     /// Peers are dialled in an order that the seed does not fix.
     UnseededOrder,
 }

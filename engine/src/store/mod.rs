@@ -110,6 +110,16 @@ impl Store {
         self.names.iter().map(|(name, &map)| (name.as_str(), map))
     }
 
+    /// Where its files are.
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.log.segments().volume.0.clone()
+    }
+
+    /// The sizes that it is built from.
+    pub fn geometry(&self) -> Geometry {
+        self.log.geometry()
+    }
+
     /// What its keys are hashed with.
     pub fn seed(&self) -> u64 {
         self.log.seed()

@@ -60,11 +60,15 @@ pub async fn check_standing(shared: &Shared) -> Result<(), ClusterError> {
     let (seat, lines) = (shared.seat(), shared.lines());
     let remembered = lines.values().filter_map(|it| *it.remembered.lock());
     let furthest = remembered.fold(Mark::of(&seat), Mark::max);
-    let own = shared.ledger.state().mark;
+    let is_known = !shared.has_unread_objects.load(Relaxed);
+    let own = {
+        let state = shared.ledger.state();
+        state.mark.with(state.object_promises)
+    };
     let is_outrun = shared.raft.initialized()
         && seat.incarnation == own.incarnation
         && seat.life != shared.life;
-    if (furthest > own || is_outrun) && !planted!(TrustOldDirectory) {
+    if (is_known && furthest > own || is_outrun) && !planted!(TrustOldDirectory) {
         tracing::debug!(?own, ?furthest, "found the directory to be an old copy");
         shared.ledger.state().behind = true;
     }

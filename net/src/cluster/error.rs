@@ -61,6 +61,11 @@ pub enum ClusterError {
          cannot take part; the others go on without it if they are a majority"
     )]
     Damaged { path: PathBuf },
+    #[error(
+        "the `cluster.objects.*` files in {path} are missing or old, so this member may have \
+         forgotten its votes; put the newest back, or empty the directory to join as a new member"
+    )]
+    ObjectsLost { path: PathBuf },
     #[error("{path} has format {version}, from a newer Larder; run that release")]
     Newer { path: PathBuf, version: u32 },
     #[error("cannot {action} {path}: {error}; check the disk, then start the member again")]

@@ -17,7 +17,7 @@ use super::{Charter, ClusterError, Seat};
 const FILE_NAME: &str = "cluster";
 const DRAFT_NAME: &str = "cluster.draft";
 const MAGIC: &[u8; 8] = b"LarderCl";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const HEADER_BYTES: usize = 32;
 /// The checksum covers what follows it.
 const CHECKED_FROM: usize = 16;
@@ -219,7 +219,11 @@ fn decode(mapping: &Mapping, offset: usize) -> std::result::Result<(u64, State),
     if version > VERSION {
         return Err(Flaw::Newer(version));
     }
-    let state = postcard::from_bytes(&copy[HEADER_BYTES..]).ok();
+    let body = &copy[HEADER_BYTES..];
+    let state = match version {
+        1 => super::objects::read_state_without(body),
+        _ => postcard::from_bytes(body).ok(),
+    };
     let state = state.filter(State::is_sound).ok_or(Flaw::Damaged)?;
     Ok((generation, state))
 }
@@ -305,7 +309,7 @@ mod tests {
         file.file.write_at(0, &copy).unwrap();
         assert!(matches!(
             check(&disk),
-            Err(ClusterError::Newer { version: 2, .. })
+            Err(ClusterError::Newer { version: 3, .. })
         ));
     }
 

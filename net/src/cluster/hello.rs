@@ -18,7 +18,7 @@ use super::state::Mark;
 use super::{Link, LinkNumber, LinkReader, LinkWriter, MemberId, Purpose, admission, control};
 
 const MAGIC: &[u8; 8] = b"LarderPr";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 /// Room for a seat and two addresses.
 const HELLO_BYTES_MAX: usize = 4 << 10;
 const HELLO_TIME_MAX: Duration = Duration::from_secs(1);
@@ -218,6 +218,7 @@ fn standing(shared: &Shared) -> Standing {
             cluster: charter.id,
             uid: state.uid,
             applied: state.applied.clone(),
+            objects_reached: state.objects_reached,
         },
         (None, ..) if shared.began_alone => Standing::Alone,
         (None, Some(_), None) => Standing::Binding,

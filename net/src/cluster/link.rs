@@ -34,6 +34,8 @@ pub enum Purpose {
     Stream,
     /// Forwarded requests.
     Calls,
+    /// The Raft group of the shared objects.
+    Objects,
 }
 
 /// Rises with each link that a member dials, across its lives too. Both ends know it.
@@ -103,7 +105,7 @@ impl LinkReader {
         self.codec.set_max_frame_length(frame_bytes_max);
     }
 
-    pub(super) async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+    pub(crate) async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         postcard::from_bytes(&self.next().await?)
             .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
     }
@@ -124,7 +126,7 @@ impl LinkWriter {
         Ok(())
     }
 
-    pub(super) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+    pub(crate) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.feed(super::encode(message).into()).await?;
         self.flush().await
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::charter::Terms;
-use super::state::{Applied, Entry, EntryId, Mark, Vote, are_sound};
+use super::state::{Applied, Entry, EntryId, Mark, Snapshot, Vote, are_sound};
 use super::{Charter, Command, Incarnation, LinkNumber, MemberId, Purpose, Seat, Table};
 
 /// The dialler's first frame.
@@ -75,6 +75,7 @@ pub enum Standing {
         cluster: u128,
         uid: u128,
         applied: Applied,
+        objects_reached: Option<(u64, EntryId)>,
     },
 }
 
@@ -151,7 +152,7 @@ pub enum RaftRequest {
     },
     Snapshot {
         vote: Vote,
-        applied: Applied,
+        snapshot: Snapshot,
     },
     PassLeadership {
         vote: Vote,
@@ -176,8 +177,17 @@ pub struct Report {
 }
 
 impl RaftRequest {
-    /// Whether it has the form that openraft asserts.
+    /// For the group that holds the table.
     pub fn is_sound(&self, charter: &Charter) -> bool {
+        self.is_sound_with(|snapshot| match snapshot {
+            Snapshot::Table(applied) if applied.is_sound(charter) => Some(applied.through),
+            Snapshot::Table(_) | Snapshot::Objects(_) => None,
+        })
+    }
+
+    /// Whether it has the form that openraft asserts. `end_of` refuses a snapshot, or says how far
+    /// it reaches.
+    pub fn is_sound_with(&self, end_of: impl Fn(&Snapshot) -> Option<EntryId>) -> bool {
         match self {
             Self::Vote { vote, .. } => !vote.committed,
             Self::PassLeadership { vote, .. } => vote.committed,
@@ -192,8 +202,8 @@ impl RaftRequest {
                     && are_sound(*previous, entries)
                     && last.is_none_or(|last| last.term <= vote.term)
             }
-            Self::Snapshot { vote, applied } => {
-                vote.committed && applied.through.term <= vote.term && applied.is_sound(charter)
+            Self::Snapshot { vote, snapshot } => {
+                vote.committed && end_of(snapshot).is_some_and(|end| end.term <= vote.term)
             }
         }
     }

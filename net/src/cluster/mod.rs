@@ -21,6 +21,7 @@ mod hello;
 mod ledger;
 mod link;
 mod message;
+mod objects;
 mod options;
 mod placement;
 mod planner;
@@ -55,12 +56,18 @@ pub use contacts::Contacts;
 pub use error::ClusterError;
 pub use file::{FileHealth, check, remembered};
 pub use link::{Link, LinkNumber, LinkReader, LinkWriter, Purpose};
+pub use objects::ObjectGroup;
 pub use options::{ClusterOptions, Discover};
 pub use recovery::{Recovery, recover};
 pub use roster::Roster;
 pub use seat::{Incarnation, MemberId, Role, Seat, Site};
 pub use status::{MemberStatus, Status};
 pub use table::{Command, Edit, Epoch, Loss, Partition, Table};
+
+pub(crate) use self::message::{RaftRequest, Response};
+pub(crate) use self::raft::{ELECTION_TIME_MAX, Group, Keeper, Purging};
+pub(crate) use self::roster::is_majority;
+pub(crate) use self::state::{Entry, EntryId, Image, Milestone, Payload, Snapshot, Vote, are_sound};
 
 use self::file::ClusterFile;
 use self::shared::Shared;
@@ -279,6 +286,7 @@ impl Cluster {
             state,
             arrive,
         ));
+        objects::look_for(&shared, &disk)?;
         shared.spawn(hello::listen(shared.clone(), listener));
         let it = shared.clone();
         tokio::spawn(shared.tasks.track_future(async move {
@@ -318,7 +326,9 @@ fn open(
     };
     if !file::exists(&disk)? {
         check_leads()?;
-        if !larder_engine::is_vacant(&disk).map_err(|error| ClusterError::Store(error.into()))? {
+        let is_vacant = larder_engine::is_vacant(&disk)
+            .and_then(|is_vacant| Ok(is_vacant && !crate::cp::has_files(&disk)?));
+        if !is_vacant.map_err(|error| ClusterError::Store(error.into()))? {
             return Err(ClusterError::LoneData { path });
         }
         let state = State::fresh();

@@ -61,6 +61,8 @@ pub fn recover(
         // A second run may correct the list of the first.
         let old_id = state.recovering.map_or(charter.id, |(old_id, _)| old_id);
         charter.id = xxh3_128(&encode(&(old_id, &survivors)));
+        let reached = crate::cp::log_end(disk);
+        state.objects_reached = reached.map_err(|error| ClusterError::Store(error.into()))?;
         state.recovering = Some((old_id, survivors));
         ClusterFile::create(disk.clone(), &state)?;
     }
@@ -82,6 +84,7 @@ pub(super) async fn gather(
         seat.cloned().ok_or(ClusterError::Forgotten { path })
     };
     let mut newest = state.applied.clone();
+    let mut furthest = (state.objects_reached, state.uid);
     while !seats.is_empty() {
         for answer in ask_around(shared, &addresses).await {
             match answer.standing {
@@ -89,8 +92,10 @@ pub(super) async fn gather(
                     cluster,
                     uid,
                     applied,
+                    objects_reached,
                 }) if cluster == charter.id && applied.is_sound(&charter) => {
                     seats.retain(|_, seat| seat.uid != uid);
+                    furthest = furthest.max((objects_reached, uid));
                     newest = std::cmp::max_by_key(newest, applied, |it| it.through);
                 }
                 Ok(Standing::Bound { cluster, .. }) if cluster == charter.id => {
@@ -110,9 +115,12 @@ pub(super) async fn gather(
         sleep(ROUND_INTERVAL).await;
     }
     own_seat(&newest.table)?;
+    let mut table = keep_only(&newest.table, &survivors);
+    let heir = (table.member_with(furthest.1)).or(table.members.keys().next().copied());
+    table.objects.recover(heir, furthest.0.map(|(era, _)| era));
     let applied = Applied {
         roster_entry: newest.through,
-        table: keep_only(&newest.table, &survivors).into(),
+        table: table.into(),
         ..newest
     };
     shared.bind(charter, applied, "recovered a cluster").await

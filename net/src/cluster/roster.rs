@@ -29,6 +29,14 @@ impl Roster {
         }
     }
 
+    pub(crate) fn of_voters(voters: BTreeSet<MemberId>) -> Self {
+        Self {
+            listeners: voters.clone(),
+            voters,
+            outgoing: None,
+        }
+    }
+
     pub fn has_voter(&self, member: MemberId) -> bool {
         self.sets().any(|set| set.contains(&member))
     }
@@ -38,7 +46,7 @@ impl Roster {
     }
 
     /// The next roster on the way to one with these voters and members.
-    pub(super) fn step_towards(
+    pub(crate) fn step_towards(
         &self,
         voters: BTreeSet<MemberId>,
         members: impl Iterator<Item = MemberId>,
@@ -56,7 +64,7 @@ impl Roster {
     }
 
     /// The older set first.
-    pub(super) fn sets(&self) -> impl Iterator<Item = &BTreeSet<MemberId>> {
+    pub(crate) fn sets(&self) -> impl Iterator<Item = &BTreeSet<MemberId>> {
         self.outgoing.iter().chain([&self.voters])
     }
 
@@ -72,6 +80,6 @@ pub(super) fn voters_among(members: usize) -> usize {
     (members.clamp(1, VOTERS_MAX) - 1) / 2 * 2 + 1
 }
 
-pub(super) fn is_majority(set: &BTreeSet<MemberId>, agrees: impl Fn(MemberId) -> bool) -> bool {
+pub(crate) fn is_majority(set: &BTreeSet<MemberId>, agrees: impl Fn(MemberId) -> bool) -> bool {
     2 * set.iter().filter(|&&member| agrees(member)).count() > set.len()
 }

@@ -19,12 +19,16 @@ use super::state::{Applied, State, Vote};
 use super::status::{Waiting, log_changes};
 use super::{
     Charter, ClusterError, ClusterOptions, Contacts, Incarnation, Link, LinkNumber, MEMBERS_MAX,
-    MemberId, Purpose, Seat, Table, addresses, rounds,
+    MemberId, ObjectGroup, Purpose, Seat, Table, addresses, rounds,
 };
 
 pub struct Shared {
     pub options: ClusterOptions,
     pub began_alone: bool,
+    /// It had shared objects before it had a cluster. Set under the ledger's lock.
+    pub has_lone_objects: AtomicBool,
+    /// Their files have yet to be read, so its mark is not known.
+    pub has_unread_objects: AtomicBool,
     pub listens_at: SocketAddr,
     /// Where a peer has last seen this member.
     pub seen_at: Mutex<Option<String>>,
@@ -78,6 +82,8 @@ impl Shared {
         Self {
             options,
             began_alone,
+            has_lone_objects: false.into(),
+            has_unread_objects: false.into(),
             listens_at,
             seen_at: Mutex::default(),
             address: OnceLock::new(),
@@ -136,12 +142,15 @@ impl Shared {
     pub async fn bind(
         self: &Arc<Self>,
         charter: Charter,
-        applied: Applied,
+        mut applied: Applied,
         how: &str,
     ) -> Result<(), ClusterError> {
         let members = applied.table.members.len();
         {
             let mut state = self.ledger.state();
+            if self.has_lone_objects.load(Relaxed) {
+                Arc::make_mut(&mut applied.table).objects = ObjectGroup::of_lone_member();
+            }
             // Raft wants no log to be of a later term than its vote.
             let (term, me) = (applied.through.term, applied.table.member_with(state.uid));
             state.vote = me.filter(|_| term > 0).map(|candidate| Vote {
@@ -324,8 +333,9 @@ impl Shared {
         contacts.advance(self.options.clock.steady());
         // Read first: whoever sees the member entered sees the mark that it entered with.
         let entered = self.entered.get().is_some();
+        let object_promises = self.ledger.state().object_promises;
         let own = Report {
-            mark: self.ledger.saved_mark(),
+            mark: self.ledger.saved_mark().with(object_promises),
             entered,
             well: entered && self.well.load(Relaxed),
             stopping: self.stopping.is_cancelled(),

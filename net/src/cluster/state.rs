@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::seat::SEAT_BYTES_MAX;
 use super::table::HOLDERS_PER_COPY_MAX;
@@ -39,6 +40,11 @@ pub struct State {
     pub applied: Applied,
     /// The entries that follow `applied`.
     pub log: VecDeque<Entry>,
+    /// How many saves the group of the shared objects has made in its own files. On disk, the
+    /// least that those files must show.
+    pub object_promises: u64,
+    /// Where their log ended at a recovery: its era, and its last entry.
+    pub objects_reached: Option<(u64, EntryId)>,
 }
 
 /// How far a directory has come. It rises only once peers have vouched for the directory, so
@@ -78,6 +84,30 @@ pub enum Payload {
     Command(Command),
     /// It is in force from when it is in the log.
     Roster(Roster),
+    /// Calls on the shared objects, which only their group understands.
+    Calls(Arc<ByteBuf>),
+}
+
+/// How far a group's state machine has come.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Milestone {
+    pub through: EntryId,
+    /// The entry that gave it its roster.
+    pub roster_entry: EntryId,
+    pub roster: Roster,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Snapshot {
+    Table(Applied),
+    Objects(Image),
+}
+
+/// The shared objects after an entry.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub milestone: Milestone,
+    pub machine: Arc<ByteBuf>,
 }
 
 /// The table after an entry. The first table follows entry 0, which is never stored.
@@ -116,7 +146,7 @@ impl State {
     pub fn pending_roster(&self) -> Option<&Roster> {
         self.log.iter().rev().find_map(|it| match &it.payload {
             Payload::Roster(roster) => Some(roster),
-            Payload::Blank | Payload::Command(_) => None,
+            Payload::Blank | Payload::Command(_) | Payload::Calls(_) => None,
         })
     }
 
@@ -142,6 +172,14 @@ impl State {
 }
 
 impl Mark {
+    /// Counting the other group's saves too.
+    pub fn with(self, object_promises: u64) -> Self {
+        Self {
+            promises: self.promises.saturating_add(object_promises),
+            ..self
+        }
+    }
+
     /// The least that a member can have, given its seat.
     pub fn of(seat: &Seat) -> Self {
         Self {
@@ -155,7 +193,7 @@ impl Applied {
     pub fn apply(&mut self, entry: &Entry) {
         self.through = entry.id;
         match &entry.payload {
-            Payload::Blank => {}
+            Payload::Blank | Payload::Calls(_) => {}
             Payload::Command(command) => Arc::make_mut(&mut self.table).apply(command),
             Payload::Roster(roster) => {
                 let table = Arc::make_mut(&mut self.table);
@@ -165,8 +203,22 @@ impl Applied {
         }
     }
 
+    pub fn milestone(&self) -> Milestone {
+        Milestone {
+            through: self.through,
+            roster_entry: self.roster_entry,
+            roster: self.table.roster.clone(),
+        }
+    }
+
     pub fn is_sound(&self, charter: &Charter) -> bool {
-        charter.fits(&self.table)
+        charter.fits(&self.table) && self.milestone().is_sound()
+    }
+}
+
+impl Milestone {
+    pub fn is_sound(&self) -> bool {
+        self.roster.is_sound()
             && self.roster_entry <= self.through
             && self.roster_entry.index <= self.through.index
     }

@@ -53,10 +53,10 @@ fn a_connection_without_a_proper_hello_is_dropped() {
         for sent in [
             &b""[..],
             b"GET / HTTP/1.1\r\n\r\n",
-            b"LarderPr\0\x02",
-            b"LarderPr\0\x01\x7f\xff\xff\xff",
-            b"LarderPr\0\x01\0\0\0\x01\x09",
-            b"LarderPr\0\x01\0\0\0\x09\x01",
+            b"LarderPr\0\x03",
+            b"LarderPr\0\x02\x7f\xff\xff\xff",
+            b"LarderPr\0\x02\0\0\0\x01\x09",
+            b"LarderPr\0\x02\0\0\0\x09\x01",
         ] {
             let talking = world.machines[2].node.spawn(async move {
                 let (began, mut received) = (Instant::now(), Vec::new());
@@ -66,7 +66,7 @@ fn a_connection_without_a_proper_hello_is_dropped() {
                     stream.flush().await.unwrap();
                 }
                 stream.read_to_end(&mut received).await.unwrap();
-                assert_eq!(received, b"LarderPr\0\x01");
+                assert_eq!(received, b"LarderPr\0\x02");
                 assert!(began.elapsed() < Duration::from_millis(1100));
             });
             talking.await.unwrap();

@@ -1,6 +1,5 @@
-//! openraft's calls, on the control link.
+//! openraft's calls, on a keeper's links.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -11,30 +10,27 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::VoteOf;
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
-use tokio::time::timeout;
 
-use super::types::{TableSnapshot, Types};
-use crate::cluster::message::{RaftRequest, Request, Response};
-use crate::cluster::shared::Shared;
-use crate::cluster::state::{Applied, Entry, EntryId, Vote};
-use crate::cluster::{MemberId, Table};
+use super::storage::Adapter;
+use super::types::{RaftSnapshot, Types};
+use crate::cluster::MemberId;
+use crate::cluster::message::{RaftRequest, Response};
+use crate::cluster::state::{Entry, EntryId, Snapshot, Vote};
 
 /// A dead link ends a call sooner. This is for a peer that waits on its disk.
 const CALL_TIME_MAX: Duration = Duration::from_secs(5);
 
-pub struct Network(pub Arc<Shared>);
-
 pub struct Peer {
-    shared: Arc<Shared>,
+    group: Adapter,
     id: MemberId,
 }
 
-impl RaftNetworkFactory<Types> for Network {
+impl RaftNetworkFactory<Types> for Adapter {
     type Network = Peer;
 
     async fn new_client(&mut self, target: u16, _: &EmptyNode) -> Peer {
         Peer {
-            shared: self.0.clone(),
+            group: self.clone(),
             id: MemberId(target),
         }
     }
@@ -42,16 +38,7 @@ impl RaftNetworkFactory<Types> for Network {
 
 impl Peer {
     async fn call(&self, request: RaftRequest) -> Response {
-        // A leader without a majority must fall silent, or the few that it reaches would refuse to
-        // vote for a member that has one.
-        if !self.shared.contacts().hears_majority() {
-            return Response::Declined;
-        }
-        let Some(line) = self.shared.line(self.id) else {
-            return Response::Declined;
-        };
-        let calling = timeout(CALL_TIME_MAX, line.call(Request::Raft(request)));
-        calling.await.unwrap_or(Response::Declined)
+        (self.group.keeper.call(self.id, request, CALL_TIME_MAX)).await
     }
 
     async fn ask_for_vote(
@@ -59,8 +46,8 @@ impl Peer {
         request: VoteRequest<Types>,
         is_trial: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        if let Some(raft) = self.shared.raft.get().filter(|_| is_trial) {
-            *raft.last_trial_at.lock() = Some(Instant::now());
+        if is_trial {
+            *self.group.elections.last_trial_at.lock() = Some(Instant::now());
         }
         let request = RaftRequest::Vote {
             vote: Vote::of(&request.vote),
@@ -83,7 +70,7 @@ impl Peer {
 }
 
 impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Arc<Table>;
+    type SnapshotData = Snapshot;
 
     async fn append_entries(
         &mut self,
@@ -145,13 +132,13 @@ impl RaftNetworkV2<Types> for Peer {
     async fn full_snapshot(
         &mut self,
         vote: VoteOf<Types>,
-        snapshot: TableSnapshot,
+        snapshot: RaftSnapshot,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let request = RaftRequest::Snapshot {
             vote: Vote::of(&vote),
-            applied: Applied::of(&snapshot.meta, snapshot.snapshot),
+            snapshot: snapshot.snapshot,
         };
         tokio::select! {
             biased;

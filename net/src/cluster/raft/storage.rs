@@ -1,84 +1,44 @@
-//! openraft's log and state machine, on the ledger.
-//!
-//! The applied table is its own snapshot, so the disk needs only the entries that follow it. Those
-//! before it stay in memory for a while, for followers that are a little behind.
+//! openraft's log and state machine, on a keeper.
 
-use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeBounds;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::{Stream, TryStreamExt};
-use larder_engine::planted;
 use openraft::storage::{EntryResponder, IOFlushed, RaftLogStorage, RaftStateMachine};
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf};
 use openraft::{LogState, RaftLogReader, RaftSnapshotBuilder};
-use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::types::{TableSnapshot, Types};
-use crate::cluster::shared::Shared;
-use crate::cluster::state::{Applied, Entry, EntryId, State, Vote, batch_bytes_max};
-use crate::cluster::{Table, encode};
+use super::Keeper;
+use super::group::Elections;
+use super::types::{RaftSnapshot, Types};
+use crate::cluster::state::{Entry, Snapshot, Vote};
 
 #[derive(Clone)]
-pub struct Storage {
-    shared: Arc<Shared>,
-    /// Entries that the table has applied, and that openraft has not yet purged. It is locked
-    /// after the ledger.
-    history: Arc<Mutex<VecDeque<Entry>>>,
+pub struct Adapter {
+    pub(super) keeper: Arc<dyn Keeper>,
+    pub(super) elections: Arc<Elections>,
 }
 
-impl Storage {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            history: Arc::default(),
-        }
-    }
-
-    /// Makes a change that a peer will be told of.
-    fn promise(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.shared.ledger.state();
-        change(&mut state);
-        state.mark.promises += 1;
-    }
-
-    /// Moves the entries that the table has passed out of what is saved.
-    fn retire(&self, state: &mut State) {
-        let through = state.applied.through.index;
-        let passed = state.log.partition_point(|it| it.id.index <= through);
-        self.history.lock().extend(state.log.drain(..passed));
-    }
-
-    fn entries(&self, range: impl RangeBounds<u64>, bytes_max: usize) -> Vec<EntryOf<Types>> {
-        let state = self.shared.ledger.state();
-        let history = self.history.lock();
-        let mut bytes = 0;
-        (history.iter().chain(&state.log))
-            .filter(|entry| range.contains(&entry.id.index))
-            .take_while(|entry| {
-                let is_first = bytes == 0;
-                bytes += encode(entry).len();
-                is_first || bytes <= bytes_max
-            })
-            .map(|entry| entry.clone().into_raft())
-            .collect()
-    }
-
-    fn snapshot(&self) -> TableSnapshot {
-        self.shared.ledger.state().applied.to_raft()
-    }
-}
-
-impl RaftLogReader<Types> for Storage {
+impl RaftLogReader<Types> for Adapter {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        Ok(self.entries(range, usize::MAX))
+        let start = match range.start_bound() {
+            Bound::Included(&first) => first,
+            Bound::Excluded(&before) => before + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last + 1,
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => u64::MAX,
+        };
+        let entries = self.keeper.entries(start..end, false);
+        Ok(entries.into_iter().map(Entry::into_raft).collect())
     }
 
     async fn limited_get_log_entries(
@@ -86,23 +46,23 @@ impl RaftLogReader<Types> for Storage {
         start: u64,
         end: u64,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        Ok(self.entries(start..end, batch_bytes_max(&self.shared.founded().charter)))
+        let entries = self.keeper.entries(start..end, true);
+        Ok(entries.into_iter().map(Entry::into_raft).collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
-        Ok(self.shared.ledger.state().vote.map(Vote::to_raft))
+        Ok(self.keeper.vote().map(Vote::to_raft))
     }
 }
 
-impl RaftLogStorage<Types> for Storage {
+impl RaftLogStorage<Types> for Adapter {
     type LogReader = Self;
 
-    /// openraft asks only as it starts, when there is no history.
+    /// openraft asks only as it starts.
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let state = self.shared.ledger.state();
         Ok(LogState {
-            last_purged_log_id: Some(state.applied.through.to_raft()),
-            last_log_id: Some(state.last_entry().to_raft()),
+            last_purged_log_id: Some(self.keeper.milestone().through.to_raft()),
+            last_log_id: Some(self.keeper.last_entry().to_raft()),
         })
     }
 
@@ -111,23 +71,9 @@ impl RaftLogStorage<Types> for Storage {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
-        let (vote, began) = (Vote::of(vote), Instant::now());
-        let (term, candidate, committed) = (vote.term, vote.candidate.0, vote.committed);
-        self.promise(|state| state.vote = Some(vote));
-        self.shared.save().await.map_err(io::Error::other)?;
-        tracing::debug!(term, candidate, committed, "saved a vote");
-        if let Some(raft) = self.shared.raft.get() {
-            raft.hold_elections_after(began.elapsed());
-        }
-        let founded = self.shared.founded();
-        if committed && vote.candidate == founded.me {
-            tracing::info!(term, "became Raft leader");
-        } else if committed {
-            let table = self.shared.table();
-            let address = table.address(vote.candidate);
-            tracing::info!(term, leader = candidate, address, "the Raft leader changed");
-        }
-        self.shared.leadership.send_replace(Some(vote));
+        let began = Instant::now();
+        self.keeper.save_vote(Vote::of(vote)).await?;
+        self.elections.hold_after(began.elapsed());
         Ok(())
     }
 
@@ -136,46 +82,30 @@ impl RaftLogStorage<Types> for Storage {
         I: IntoIterator<Item = EntryOf<Types>> + Send,
         I::IntoIter: Send,
     {
-        let mut through = 0;
-        self.promise(|state| {
-            state.log.extend(entries.into_iter().map(Entry::of));
-            self.retire(state);
-            through = state.last_entry().index;
-        });
-        if planted!(AcknowledgeEntriesUnsaved) {
-            flushed.io_completed(Ok(()));
-            return Ok(());
-        }
-        self.shared.ledger.save_then(move || {
-            tracing::debug!(through, "saved entries");
-            flushed.io_completed(Ok(()));
-        });
+        let entries = entries.into_iter().map(Entry::of).collect();
+        (self.keeper).append(entries, Box::new(|| flushed.io_completed(Ok(()))));
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
-        let through = last.map_or(0, |last| last.index);
-        tracing::debug!(through, "dropped entries that were never committed");
-        let mut state = self.shared.ledger.state();
-        state.log.retain(|entry| entry.id.index <= through);
+        self.keeper.truncate_after(last.map_or(0, |it| it.index));
         Ok(())
     }
 
     async fn purge(&mut self, through: LogIdOf<Types>) -> io::Result<()> {
-        let mut history = self.history.lock();
-        history.retain(|entry| entry.id.index > through.index);
+        self.keeper.purge_through(through.index);
         Ok(())
     }
 }
 
-impl RaftStateMachine<Types> for Storage {
-    type SnapshotData = Arc<Table>;
+impl RaftStateMachine<Types> for Adapter {
+    type SnapshotData = Snapshot;
     type SnapshotBuilder = Self;
 
     async fn applied_state(
         &mut self,
     ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
-        let meta = self.snapshot().meta;
+        let meta = self.keeper.milestone().to_raft();
         Ok((meta.last_log_id, meta.last_membership))
     }
 
@@ -184,25 +114,9 @@ impl RaftStateMachine<Types> for Storage {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let entry = Entry::of(entry);
-            let table = {
-                let mut state = self.shared.ledger.state();
-                state.applied.apply(&entry);
-                self.retire(&mut state);
-                state.applied.table.clone()
-            };
-            let (index, term, version) = (entry.id.index, entry.id.term, table.version);
-            tracing::debug!(
-                index,
-                term,
-                // Whichever roster committed it, so many of these voters have saved it.
-                quorum = table.roster.voters.len() / 2 + 1,
-                hash = xxh3_64(&encode(&table)),
-                "applied an entry"
-            );
-            self.shared.publish(table);
+            let result = self.keeper.apply(Entry::of(entry));
             if let Some(responder) = responder {
-                responder.send(version);
+                responder.send(result);
             }
         }
         Ok(())
@@ -214,30 +128,21 @@ impl RaftStateMachine<Types> for Storage {
 
     async fn install_snapshot(
         &mut self,
-        meta: &SnapshotMetaOf<Types>,
-        table: Arc<Table>,
+        _: &SnapshotMetaOf<Types>,
+        snapshot: Snapshot,
     ) -> io::Result<()> {
-        let applied = Applied::of(meta, table.clone());
-        let EntryId { term, index } = applied.through;
-        self.promise(|state| {
-            state.applied = applied;
-            self.retire(state);
-        });
-        self.shared.save().await.map_err(io::Error::other)?;
-        tracing::debug!(index, term, "installed a snapshot");
-        self.shared.publish(table);
-        Ok(())
+        self.keeper.install(snapshot).await
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<TableSnapshot>> {
-        Ok(Some(self.snapshot()))
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<RaftSnapshot>> {
+        Ok(Some(self.keeper.snapshot().into_raft()))
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Storage {
-    type SnapshotData = Arc<Table>;
+impl RaftSnapshotBuilder<Types> for Adapter {
+    type SnapshotData = Snapshot;
 
-    async fn build_snapshot(&mut self) -> io::Result<TableSnapshot> {
-        Ok(self.snapshot())
+    async fn build_snapshot(&mut self) -> io::Result<RaftSnapshot> {
+        Ok(self.keeper.take_snapshot().into_raft())
     }
 }

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
 
 use openraft::impls::leader_id_std::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
 use openraft::vote::leader_id_std::CommittedLeaderId;
-use openraft::{EmptyNode, EntryPayload, LogId, Membership, Snapshot, StoredMembership};
+use openraft::{EmptyNode, EntryPayload, LogId, Membership, StoredMembership};
 
 use super::runtime::Tokio;
-use crate::cluster::state::{Applied, Entry, EntryId, Payload, Vote};
-use crate::cluster::{Command, MemberId, Roster, Table};
+use crate::cluster::state::{Entry, EntryId, Milestone, Payload, Snapshot, Vote};
+use crate::cluster::{MemberId, Roster};
 
 openraft::declare_raft_types!(
-    /// A command's result is the version of the table that it made.
+    /// One set for both groups, so that openraft is compiled once.
     pub Types:
-        D = Command,
+        D = Payload,
         R = u64,
         NodeId = u16,
         Node = EmptyNode,
@@ -25,17 +24,16 @@ openraft::declare_raft_types!(
         AsyncRuntime = Tokio,
 );
 
-pub type TableSnapshot = SnapshotOf<Types, Arc<Table>>;
+pub type RaftSnapshot = SnapshotOf<Types, Snapshot>;
 
-impl fmt::Display for Command {
+impl fmt::Display for Payload {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Start { member, .. } => write!(out, "the start of member {member}"),
-            Self::Edit(edits) => write!(out, "{} edits", edits.len()),
-            Self::Admit { member, .. } => write!(out, "the admission of member {member}"),
-            Self::SetRole { member, to, .. } => write!(out, "the role {to} for member {member}"),
-            Self::Forget(member) => write!(out, "the end of member {member}"),
-        }
+        out.write_str(match self {
+            Self::Blank => "nothing",
+            Self::Command(_) => "a command",
+            Self::Roster(_) => "a roster",
+            Self::Calls(_) => "calls",
+        })
     }
 }
 
@@ -75,7 +73,7 @@ impl Entry {
             id: EntryId::of(entry.log_id),
             payload: match entry.payload {
                 EntryPayload::Blank => Payload::Blank,
-                EntryPayload::Normal(command) => Payload::Command(command),
+                EntryPayload::Normal(payload) => payload,
                 EntryPayload::Membership(membership) => Payload::Roster(Roster::of(&membership)),
             },
         }
@@ -86,8 +84,8 @@ impl Entry {
             log_id: self.id.to_raft(),
             payload: match self.payload {
                 Payload::Blank => EntryPayload::Blank,
-                Payload::Command(command) => EntryPayload::Normal(command),
                 Payload::Roster(roster) => EntryPayload::Membership(roster.to_raft()),
+                payload @ (Payload::Command(_) | Payload::Calls(_)) => EntryPayload::Normal(payload),
             },
         }
     }
@@ -110,24 +108,25 @@ impl Roster {
     }
 }
 
-impl Applied {
-    pub(super) fn of(meta: &SnapshotMetaOf<Types>, table: Arc<Table>) -> Self {
-        Self {
-            through: meta.last_log_id.map(EntryId::of).unwrap_or_default(),
-            roster_entry: (meta.last_membership.log_id())
-                .map_or_else(EntryId::default, EntryId::of),
-            table,
+impl Milestone {
+    pub(super) fn to_raft(&self) -> SnapshotMetaOf<Types> {
+        let (entry, membership) = (self.roster_entry.to_raft(), self.roster.to_raft());
+        openraft::SnapshotMeta {
+            last_log_id: Some(self.through.to_raft()),
+            last_membership: StoredMembership::new(Some(entry), membership),
         }
     }
+}
 
-    pub(super) fn to_raft(&self) -> TableSnapshot {
-        let (entry, membership) = (self.roster_entry.to_raft(), self.table.roster.to_raft());
-        Snapshot {
-            meta: openraft::SnapshotMeta {
-                last_log_id: Some(self.through.to_raft()),
-                last_membership: StoredMembership::new(Some(entry), membership),
-            },
-            snapshot: self.table.clone(),
+impl Snapshot {
+    pub(super) fn into_raft(self) -> RaftSnapshot {
+        let meta = match &self {
+            Self::Table(applied) => applied.milestone().to_raft(),
+            Self::Objects(image) => image.milestone.to_raft(),
+        };
+        openraft::Snapshot {
+            meta,
+            snapshot: self,
         }
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! Every command is conditional, so one that is repeated or comes late does nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use larder_engine::planted;
 use serde::{Deserialize, Serialize};
 
-use super::{MEMBERS_MAX, MemberId, Role, Roster, Seat};
+use super::{MEMBERS_MAX, MemberId, ObjectGroup, Role, Roster, Seat};
 
 /// Placements that follow each other closely leave old copies behind. The `cluster` file has room
 /// for this many times a partition's copies.
@@ -23,6 +23,7 @@ pub struct Table {
     pub next_member: MemberId,
     pub roster: Roster,
     pub partitions: Vec<Partition>,
+    pub objects: ObjectGroup,
 }
 
 /// Counts a partition's primaries.
@@ -79,6 +80,14 @@ pub enum Command {
     },
     /// From the planner.
     Forget(MemberId),
+    /// At the first use of a shared object.
+    FoundObjects,
+    /// From the leader of their group in `term`, for this version of [`ObjectGroup`].
+    ReserveVoters {
+        version: u64,
+        term: u64,
+        voters: BTreeSet<MemberId>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,6 +150,7 @@ impl Table {
             roster: Roster::new(seats.keys().copied().collect()),
             partitions: (0..partitions.into()).map(placed).collect(),
             members: seats,
+            objects: ObjectGroup::default(),
         }
     }
 
@@ -161,6 +171,16 @@ impl Table {
             Command::SetRole { member, from, to } => self.set_role(member, from, to),
             Command::Forget(member) if self.may_forget(member) => _ = self.members.remove(&member),
             Command::Forget(_) => {}
+            Command::FoundObjects => self.objects.found(&self.roster.voters),
+            Command::ReserveVoters {
+                version,
+                term,
+                ref voters,
+            } => {
+                if voters.iter().all(|it| self.members.contains_key(it)) {
+                    self.objects.reserve(version, term, voters);
+                }
+            }
         }
     }
 
@@ -212,6 +232,7 @@ impl Table {
         let seat = self.members.get(&member);
         seat.is_some_and(|it| it.role == Role::Leaving || !it.has_entered())
             && !self.roster.has_voter(member)
+            && !self.objects.voters.contains(&member)
             && !self.uses(member)
     }
 
@@ -228,6 +249,7 @@ impl Table {
         self.members.len() <= MEMBERS_MAX
             && (self.members.iter()).all(|(&id, seat)| id < self.next_member && seat.is_sound())
             && self.roster.is_sound()
+            && self.objects.is_sound()
             && self.partitions.iter().all(|it| {
                 self.may_place(it, &it.copies)
                     && it.in_sync.iter().all(|it| self.members.contains_key(it))

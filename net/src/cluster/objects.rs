@@ -1,0 +1,144 @@
+//! What the cluster knows of the Raft group of the shared objects. The group itself is in
+//! `crate::cp`, and is founded only when an object is first used.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use larder_engine::disk::Disk;
+use serde::{Deserialize, Serialize};
+
+use super::roster::VOTERS_MAX;
+use super::shared::Shared;
+use super::state::{EntryId, Mark, State, Vote};
+use super::{Charter, Cluster, ClusterError, Loss, MemberId, Partition, Roster, Seat};
+use crate::encode;
+
+/// The table's record of the group.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObjectGroup {
+    /// Counts recoveries. Each gives the group a new start.
+    pub era: u64,
+    /// The first voters of this era. None until an object is used.
+    pub founders: BTreeSet<MemberId>,
+    /// Everyone who votes in the group, or may be about to. None of them is forgotten.
+    pub voters: BTreeSet<MemberId>,
+    /// Of the group's leader that set `voters`. An earlier leader may not set them again.
+    pub term: u64,
+    /// Rises each time that they are set.
+    pub version: u64,
+}
+
+impl ObjectGroup {
+    /// The same before and after the member founds a cluster, where its id is 0.
+    pub(crate) fn of_lone_member() -> Self {
+        let mut group = Self::default();
+        group.found(&[MemberId(0)].into());
+        group
+    }
+
+    pub fn is_founded(&self) -> bool {
+        !self.founders.is_empty()
+    }
+
+    pub(super) fn found(&mut self, voters: &BTreeSet<MemberId>) {
+        if !self.is_founded() {
+            (self.founders, self.voters) = (voters.clone(), voters.clone());
+        }
+    }
+
+    pub(super) fn reserve(&mut self, version: u64, term: u64, voters: &BTreeSet<MemberId>) {
+        if version == self.version && term >= self.term && voters.len() <= 2 * VOTERS_MAX {
+            (self.version, self.term) = (version.wrapping_add(1), term);
+            self.voters = voters.clone();
+        }
+    }
+
+    /// The `heir` has the longest log among the survivors. It begins alone, and fills the others.
+    /// It may have heard of an `era` that no saved table shows.
+    pub(super) fn recover(&mut self, heir: Option<MemberId>, era: Option<u64>) {
+        if self.is_founded() || era.is_some() {
+            *self = Self {
+                era: self.era.max(era.unwrap_or(0)) + 1,
+                ..Self::default()
+            };
+            self.found(&heir.into_iter().collect());
+        }
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        self.founders.len() <= VOTERS_MAX && self.voters.len() <= 2 * VOTERS_MAX
+    }
+}
+
+impl Cluster {
+    /// Whether this member may run the group by itself, because it has no cluster. If so, any
+    /// cluster that it founds takes the group over.
+    pub(crate) fn keep_objects_alone(&self) -> bool {
+        let state = self.shared.ledger.state();
+        if state.charter.is_none() {
+            self.shared.has_lone_objects.store(true, Relaxed);
+        }
+        state.charter.is_none()
+    }
+
+    /// Takes note of how many saves the group's files show at a start.
+    pub(crate) fn recall_object_promises(&self, promises: u64) -> Result<(), ClusterError> {
+        let mut state = self.shared.ledger.state();
+        if promises < state.object_promises {
+            let path = self.shared.path.clone();
+            return Err(ClusterError::ObjectsLost { path });
+        }
+        state.object_promises = promises;
+        self.shared.has_unread_objects.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// They are on disk. Heartbeats now carry them, so that an old copy is found out.
+    pub(crate) fn count_object_promises(&self, promises: u64) {
+        self.shared.ledger.state().object_promises = promises;
+    }
+
+    /// Makes sure that the loss of the group's files would be noticed.
+    pub(crate) async fn save_object_promises(&self) -> Result<(), ClusterError> {
+        let is_alone = self.shared.ledger.state().charter.is_none();
+        match is_alone {
+            true => Ok(()),
+            false => self.shared.save().await,
+        }
+    }
+
+    pub(crate) fn is_founded(&self) -> bool {
+        self.shared.founded.get().is_some()
+    }
+
+    /// Whether it is the last Raft leader that this member has known.
+    pub(crate) fn is_leader(&self, member: MemberId) -> bool {
+        self.shared.leader() == Some(member)
+    }
+}
+
+/// Before anything else runs, since a founding and a check of the mark both depend on it.
+pub(super) fn look_for(shared: &Shared, disk: &Arc<dyn Disk>) -> Result<(), ClusterError> {
+    let found = crate::cp::has_files(disk).map_err(|error| ClusterError::Store(error.into()))?;
+    if !found && shared.ledger.state().object_promises > 0 {
+        let path = shared.path.clone();
+        return Err(ClusterError::ObjectsLost { path });
+    }
+    shared.has_unread_objects.store(found, Relaxed);
+    (shared.has_lone_objects).store(found && shared.began_alone, Relaxed);
+    Ok(())
+}
+
+/// Reads version 1 of the `cluster` file, which lacks the fields for the shared objects.
+pub(super) fn read_state_without(body: &[u8]) -> Option<State> {
+    type Standing = (u128, Option<Charter>, Mark, bool, bool);
+    type Notes = (Option<(u128, BTreeSet<MemberId>)>, Loss);
+    type Raft = (BTreeMap<MemberId, Mark>, Option<Vote>, EntryId, EntryId);
+    type Members = (BTreeMap<MemberId, Seat>, MemberId, Roster);
+    type ThroughTable = (Standing, Notes, Raft, u64, u8, Members, Vec<Partition>);
+    let (_, log) = postcard::take_from_bytes::<ThroughTable>(body).ok()?;
+    let start = &body[..body.len() - log.len()];
+    let (group, end) = (ObjectGroup::default(), (0_u64, None::<(u64, EntryId)>));
+    postcard::from_bytes(&[start, &encode(&group), log, &encode(&end)].concat()).ok()
+}

@@ -14,6 +14,7 @@ extern crate larder_engine;
 pub mod clock;
 pub mod cluster;
 pub mod connection;
+pub mod cp;
 #[cfg(madsim)]
 pub mod disk_delay;
 mod forwarding;
@@ -31,3 +32,8 @@ pub mod topic;
 pub use member::{Member, MemberError, MemberOptions};
 pub use names::Placement;
 pub use replication::{CopyReport, Needs};
+
+/// What members send each other and keep of their own, as postcard.
+fn encode(value: &impl serde::Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every length is known")
+}

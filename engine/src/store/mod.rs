@@ -8,6 +8,7 @@ mod scan;
 mod space;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(crate) use entry::unreadable;
 pub use entry::{Entry, Found, Revision};
@@ -18,12 +19,13 @@ pub use space::Intent;
 pub(crate) use space::Space;
 
 use crate::chores::Chores;
+use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
-use crate::options::{Durability, MapSettings, Options};
+use crate::options::{Durability, Geometry, MapSettings, Options};
 use crate::replica::Replica;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 

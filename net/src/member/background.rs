@@ -22,21 +22,30 @@ impl Member {
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), MemberError> {
         match &self.0.cluster {
             Some(cluster) => self.run_in(cluster, stop).await,
-            None => Ok(self.run_store(stop).await?),
+            None => {
+                let stop = async {
+                    stop.await;
+                    self.objects().step_down().await;
+                };
+                self.run_store(stop).await
+            }
         }
     }
 
-    pub(super) async fn run_store(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub(super) async fn run_store(&self, stop: impl Future<Output = ()>) -> Result<(), MemberError> {
+        self.objects().start();
         let finished = Arc::new(AtomicBool::new(false));
         let flusher = tokio::spawn(self.clone().flush_until(finished.clone()));
         let tidier = tokio::spawn(self.clone().do_chores_until(finished.clone()));
         tokio::select! {
             biased;
             () = stop => {}
+            () = self.objects().failed() => {}
             () = self.tick_while(|| self.is_serving()) => {}
         }
 
         self.0.stopping.store(true, Ordering::SeqCst);
+        let objects_stopped = self.objects().stop().await;
         let stopping_since = Instant::now();
         let owes_replies = || self.0.owed_replies.load(Ordering::SeqCst) > 0;
         self.tick_while(|| owes_replies() && stopping_since.elapsed() < STOP_GRACE)
@@ -51,10 +60,11 @@ impl Member {
         flusher.await.expect("the flusher does not panic");
         tidier.await.expect("chores do not panic");
         if let Some(failure) = self.0.failure.get() {
-            return Err(failure.clone());
+            return Err(failure.clone().into());
         }
         let member = self.clone();
-        off_thread(move || member.0.state.lock().store.close(member.now())).await
+        off_thread(move || member.0.state.lock().store.close(member.now())).await?;
+        Ok(objects_stopped?)
     }
 
     pub(super) fn fail(&self, error: Error) {

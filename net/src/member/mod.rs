@@ -34,6 +34,7 @@ use self::peers::Peers;
 use self::state::State;
 use crate::clock::{Clock, SystemClock};
 use crate::cluster::{Cluster, ClusterError};
+use crate::cp::{ObjectOptions, Objects, ObjectsError};
 use crate::names::Placement;
 use crate::op::Watch;
 use crate::topic::Topics;
@@ -56,6 +57,7 @@ pub struct MemberOptions {
     pub repair_bytes_per_second: u64,
     /// Maps whose keys are read from this member's own copy, however far behind that may be.
     pub stale_read_maps: BTreeSet<String>,
+    pub objects: ObjectOptions,
 }
 
 impl Default for MemberOptions {
@@ -66,6 +68,7 @@ impl Default for MemberOptions {
             clock: Arc::new(SystemClock),
             repair_bytes_per_second: 64 << 20,
             stale_read_maps: BTreeSet::new(),
+            objects: ObjectOptions::default(),
         }
     }
 }
@@ -84,6 +87,8 @@ pub enum MemberError {
     Store(#[from] Error),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
+    #[error(transparent)]
+    Objects(#[from] ObjectsError),
     #[error("{0}; and no other member has a copy in sync of all that this one held")]
     LastCopy(Error),
     #[error(
@@ -101,6 +106,7 @@ struct Shared {
     cluster: Option<Cluster>,
     /// Empty while the member stands alone.
     peers: OnceLock<Peers>,
+    objects: Objects,
     /// [`Store::safe`], readable without the lock.
     safe: AtomicU64,
     /// Why the store stopped, if it failed.
@@ -119,21 +125,28 @@ struct Shared {
 impl Member {
     /// A member that stands alone. Nothing becomes safe until it is [run](Member::run).
     pub fn new(store: Store, options: MemberOptions) -> Self {
-        Self::assemble(State::alone(store, PARTITIONS), None, options)
+        Self::alone(store, None, options)
     }
 
     /// A member that stands alone until another asks `cluster` to let it join.
     pub fn open_to_others(store: Store, cluster: Cluster, options: MemberOptions) -> Self {
-        Self::assemble(State::alone(store, PARTITIONS), Some(cluster), options)
+        Self::alone(store, Some(cluster), options)
     }
 
-    fn assemble(state: State, cluster: Option<Cluster>, options: MemberOptions) -> Self {
+    fn alone(store: Store, cluster: Option<Cluster>, options: MemberOptions) -> Self {
+        let clock = options.clock.clone();
+        let objects = Objects::new(store.disk(), store.geometry(), clock, cluster.clone());
+        Self::assemble(State::alone(store, PARTITIONS), cluster, objects, options)
+    }
+
+    fn assemble(state: State, cluster: Option<Cluster>, objects: Objects, options: MemberOptions) -> Self {
         Self(Arc::new(Shared {
             durability: state.store.durability(),
             safe: state.store.safe().0.into(),
             state: Mutex::new(state),
             cluster,
             peers: OnceLock::new(),
+            objects,
             failure: OnceLock::new(),
             stopping: false.into(),
             hurried: CancellationToken::new(),
@@ -157,6 +170,11 @@ impl Member {
 
     pub fn cluster(&self) -> Option<&Cluster> {
         self.0.cluster.as_ref()
+    }
+
+    /// Counters, references, locks, semaphores and latches. They answer while the member runs.
+    pub fn objects(&self) -> &Objects {
+        &self.0.objects
     }
 
     pub fn now(&self) -> Timestamp {

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Peers;
 use crate::cluster::{Cluster, ClusterError, Loss};
+use crate::cp::Objects;
 use crate::forwarding::Calls;
 use crate::member::state::State;
 use crate::member::{Member, MemberError, MemberOptions, off_thread};
@@ -26,10 +27,13 @@ impl Member {
         let charter = cluster.charter().await?;
         store_options.seed = Some(charter.seed);
         store_options.replicated = true;
+        let (geometry, clock) = (store_options.geometry, options.clock.clone());
+        let objects = Objects::new(disk.clone(), geometry, clock, Some(cluster.clone()));
+        objects.recall().await?;
         let store = open_and_enter(&cluster, &disk, &store_options, &options).await?;
         note_durability(&cluster, store.durability()).await?;
         let state = State::alone(store, charter.partitions);
-        let member = Self::assemble(state, Some(cluster.clone()), options);
+        let member = Self::assemble(state, Some(cluster.clone()), objects, options);
         member.take_part(cluster)?;
         Ok(member)
     }

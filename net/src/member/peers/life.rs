@@ -25,7 +25,7 @@ impl Member {
                 stopped = self.serve_until(cluster, stop) => ended = stopped,
             }
         };
-        let mut stopped = self.run_store(life).await.map_err(Into::into).and(ended);
+        let mut stopped = self.run_store(life).await.and(ended);
         if stopped.is_ok() && self.0.peers.get().is_some() {
             stopped = cluster.record_loss(Loss::Nothing).await.map_err(Into::into);
         }
@@ -42,7 +42,10 @@ impl Member {
         if self.0.peers.get().is_none() {
             tokio::select! {
                 biased;
-                () = &mut stop => return Ok(()),
+                () = &mut stop => {
+                    self.objects().step_down().await;
+                    return Ok(());
+                }
                 grown = self.grow(cluster) => grown?,
             }
         }
@@ -75,6 +78,7 @@ impl Member {
             }
         }
         peers.cluster.step_down().await;
+        self.objects().step_down().await;
         tracing::debug!("handed over before a stop");
     }
 }

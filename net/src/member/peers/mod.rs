@@ -180,6 +180,7 @@ impl Member {
                 let Err(breach) = match purpose {
                     Purpose::Stream => member.follow_stream(link).await,
                     Purpose::Calls => member.answer_calls(link).await,
+                    Purpose::Objects => return member.objects().accept(link),
                 };
                 report(peer, purpose, &breach);
             });
@@ -216,6 +217,7 @@ impl Member {
         match purpose {
             Purpose::Stream => self.lead_stream(link).await,
             Purpose::Calls => self.make_calls(link).await,
+            Purpose::Objects => unreachable!("their group dials its own links"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Any bytes from a peer or in the `cluster` file are refused, or are safe to use.
+//! Any bytes from a peer or in the `cluster` files are refused, or are safe to use.
 
 #![no_main]
 
@@ -7,4 +7,5 @@ use larder_net::cluster::fuzz;
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     fuzz::frame(input);
     fuzz::file(input);
+    larder_net::cp::fuzz::take(input);
 });

@@ -67,7 +67,9 @@ pub use table::{Command, Edit, Epoch, Loss, Partition, Table};
 pub(crate) use self::message::{RaftRequest, Response};
 pub(crate) use self::raft::{ELECTION_TIME_MAX, Group, Keeper, Purging};
 pub(crate) use self::roster::is_majority;
-pub(crate) use self::state::{Entry, EntryId, Image, Milestone, Payload, Snapshot, Vote, are_sound};
+pub(crate) use self::state::{
+    Entry, EntryId, Image, Milestone, Payload, Snapshot, Vote, are_sound,
+};
 
 use self::file::ClusterFile;
 use self::shared::Shared;

@@ -23,6 +23,8 @@ pub struct ObjectGroup {
     pub founders: BTreeSet<MemberId>,
     /// Everyone who votes in the group, or may be about to. None of them is forgotten.
     pub voters: BTreeSet<MemberId>,
+    /// No change is under way, so all of `voters` vote.
+    pub is_settled: bool,
     /// Of the group's leader that set `voters`. An earlier leader may not set them again.
     pub term: u64,
     /// Rises each time that they are set.
@@ -41,16 +43,33 @@ impl ObjectGroup {
         !self.founders.is_empty()
     }
 
+    /// Whether the loss of any minority of these would leave the group a majority.
+    pub fn rests_on(&self, voters: &BTreeSet<MemberId>) -> bool {
+        !self.is_founded() || self.is_settled && self.voters == *voters
+    }
+
+    /// Whether it is sure to vote, if there is a group.
+    pub(super) fn has_voter(&self, member: MemberId) -> bool {
+        !self.is_founded() || self.is_settled && self.voters.contains(&member)
+    }
+
     pub(super) fn found(&mut self, voters: &BTreeSet<MemberId>) {
         if !self.is_founded() {
             (self.founders, self.voters) = (voters.clone(), voters.clone());
+            self.is_settled = true;
         }
     }
 
-    pub(super) fn reserve(&mut self, version: u64, term: u64, voters: &BTreeSet<MemberId>) {
+    pub(super) fn reserve(
+        &mut self,
+        version: u64,
+        term: u64,
+        voters: &BTreeSet<MemberId>,
+        is_settled: bool,
+    ) {
         if version == self.version && term >= self.term && voters.len() <= 2 * VOTERS_MAX {
             (self.version, self.term) = (version.wrapping_add(1), term);
-            self.voters = voters.clone();
+            (self.voters, self.is_settled) = (voters.clone(), is_settled);
         }
     }
 

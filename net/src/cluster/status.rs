@@ -112,7 +112,8 @@ impl Shared {
             id,
             address: seat.address.clone(),
             role: seat.role,
-            votes: (table.roster.sets().next()).is_some_and(|it| it.contains(&id)),
+            votes: (table.roster.sets().next()).is_some_and(|it| it.contains(&id))
+                && table.objects.has_voter(id),
             host: seat.site.host.clone(),
             zone: seat.site.zone.clone(),
             heard: contacts.hears(id),

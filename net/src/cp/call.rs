@@ -44,7 +44,10 @@ pub enum CounterCall {
     GetAndAdd(i64),
     AddAndGet(i64),
     GetAndSet(i64),
-    CompareAndSet { expected: i64, new: i64 },
+    CompareAndSet {
+        expected: i64,
+        new: i64,
+    },
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -86,9 +89,15 @@ pub enum LatchCall {
     /// Works only at zero, and begins a new round.
     TrySetCount(u32),
     /// Counts once for each `uid`, and only in this round.
-    CountDown { round: u32, uid: u128 },
+    CountDown {
+        round: u32,
+        uid: u128,
+    },
     /// The flag says whether it reached zero in time.
-    Await { uid: u128, patience: Option<Duration> },
+    Await {
+        uid: u128,
+        patience: Option<Duration>,
+    },
     Count,
     Round,
 }

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use larder_engine::disk::{Disk, File, Medium};
-use larder_engine::{Batch, Damage, Database, Error, Geometry, Inspection, Map, Options, Timestamp};
+use larder_engine::{
+    Batch, Damage, Database, Error, Geometry, Inspection, Map, Options, Timestamp,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

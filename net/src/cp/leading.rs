@@ -110,23 +110,24 @@ impl Running {
         loop {
             let settled = {
                 let state = self.replica.state();
-                let is_settled = state.applied.through.term == term && state.pending_roster().is_none();
+                let is_settled =
+                    state.applied.through.term == term && state.pending_roster().is_none();
                 is_settled.then(|| state.applied.clone())
             };
             if let Some(applied) = settled {
-                let (table, contacts, roster) = (cluster.table(), cluster.contacts(), applied.roster);
+                let (table, contacts, roster) =
+                    (cluster.table(), cluster.contacts(), applied.roster);
                 let next = self.next_roster(&roster, &table);
-                let voting = next.sets().chain(roster.sets()).flatten().copied().collect();
                 if next != roster {
                     let has_new_voters = next.outgoing.is_some();
-                    if !has_new_voters || reserve(cluster, &table, term, voting).await {
+                    if !has_new_voters || reserve(cluster, &table, term, &next).await {
                         self.group.change_roster(applied.roster_entry, &next).await;
                         if self.replica.state().applied.roster == next {
                             continue;
                         }
                     }
-                } else if table.objects.voters != voting {
-                    reserve(cluster, &table, term, voting).await;
+                } else if !table.objects.rests_on(&roster.voters) {
+                    reserve(cluster, &table, term, &roster).await;
                 } else if let Some(heir) = self.heir(&roster, &contacts) {
                     outreached_ticks = match contacts.reach(heir) > contacts.reach(me) {
                         true => outreached_ticks + 1,
@@ -157,8 +158,14 @@ impl Running {
             false => &roster.voters,
         };
         // This member's table may be older than the last leader's.
-        let listening = roster.listeners.iter().filter(|&&it| !table.has_forgotten(it));
-        roster.step_towards(voters.clone(), table.members.keys().chain(listening).copied())
+        let listening = roster
+            .listeners
+            .iter()
+            .filter(|&&it| !table.has_forgotten(it));
+        roster.step_towards(
+            voters.clone(),
+            table.members.keys().chain(listening).copied(),
+        )
     }
 
     fn heir(&self, roster: &Roster, contacts: &Contacts) -> Option<MemberId> {
@@ -168,15 +175,18 @@ impl Running {
     }
 }
 
-/// Whether the table now keeps these from being forgotten, and nothing proposed earlier can undo it.
-async fn reserve(cluster: &Cluster, table: &Table, term: u64, voters: BTreeSet<MemberId>) -> bool {
+/// Whether the table now keeps its voters from being forgotten, and nothing proposed earlier can undo it.
+async fn reserve(cluster: &Cluster, table: &Table, term: u64, roster: &Roster) -> bool {
+    let voters: BTreeSet<_> = roster.sets().flatten().copied().collect();
     let version = table.objects.version;
     let command = Command::ReserveVoters {
         version,
         term,
         voters: voters.clone(),
+        is_settled: roster.outgoing.is_none(),
     };
     cluster.propose(command).await;
     let record = &cluster.table().objects;
-    (record.version, record.term) == (version.wrapping_add(1), term) && record.voters == voters
+    (record.version, record.term) == (version.wrapping_add(1), term)
+        && (&record.voters, record.is_settled) == (&voters, roster.outgoing.is_none())
 }

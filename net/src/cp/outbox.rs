@@ -135,7 +135,8 @@ impl Outbox {
 
     fn give_up(&mut self, is_due: impl Fn(&Pending) -> bool) -> Replies {
         let mut replies = Vec::new();
-        if let Some((_, sent)) = (self.sent).take_if(|(_, sent)| sent.first().is_some_and(&is_due)) {
+        if let Some((_, sent)) = (self.sent).take_if(|(_, sent)| sent.first().is_some_and(&is_due))
+        {
             replies.extend(sent.into_iter().map(|it| (it.reply, Err(Failure::Unknown))));
         }
         while self.queued.front().is_some_and(&is_due)

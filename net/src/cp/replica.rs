@@ -296,7 +296,8 @@ impl Keeper for Replica {
             unreachable!("the request was sound")
         };
         Box::pin(async move {
-            let machine: Machine = postcard::from_bytes(&image.machine).map_err(io::Error::other)?;
+            let machine: Machine =
+                postcard::from_bytes(&image.machine).map_err(io::Error::other)?;
             let (index, batch) = (image.milestone.through.index, machine.last_batch(self.me));
             {
                 let mut state = self.state();
@@ -314,7 +315,12 @@ impl Keeper for Replica {
         })
     }
 
-    fn call(&self, peer: MemberId, request: RaftRequest, limit: Duration) -> BoxFuture<'_, Response> {
+    fn call(
+        &self,
+        peer: MemberId,
+        request: RaftRequest,
+        limit: Duration,
+    ) -> BoxFuture<'_, Response> {
         Box::pin(self.links.call(peer, request, limit))
     }
 }

@@ -183,7 +183,10 @@ impl Running {
                 let (contacts, table) = (cluster.contacts(), cluster.table());
                 let has_quorum = {
                     let state = replica.state();
-                    let mut rosters = state.pending_roster().into_iter().chain([&state.applied.roster]);
+                    let mut rosters = state
+                        .pending_roster()
+                        .into_iter()
+                        .chain([&state.applied.roster]);
                     rosters.any(|roster| roster.is_quorum(|it| contacts.hears(it)))
                 };
                 replica.links.is_muted.store(!has_quorum, Relaxed);
@@ -244,7 +247,8 @@ impl Running {
         while shared.outbox.lock().is_sent(batch.id) {
             let leader = self.reachable_leader();
             sent.take_if(|(to, _)| Some(*to) != leader);
-            if let Some(((leader, _), _)) = sent.take_if(|(_, at)| at.elapsed() >= RESEND_INTERVAL) {
+            if let Some(((leader, _), _)) = sent.take_if(|(_, at)| at.elapsed() >= RESEND_INTERVAL)
+            {
                 tracing::debug!(%leader, "sending calls again");
                 resends += 1;
                 if resends % RESENDS_PER_LINK == 0 {

@@ -85,7 +85,9 @@ impl Saver {
             let wanted = stop.run_until_cancelled(self.wanted.notified());
             let is_wanted = match is_tidy {
                 true => wanted.await.is_some(),
-                false => timeout(TIDY_AFTER, wanted).await.is_ok_and(|it| it.is_some()),
+                false => timeout(TIDY_AFTER, wanted)
+                    .await
+                    .is_ok_and(|it| it.is_some()),
             };
             if !is_wanted {
                 let tidied;

@@ -32,7 +32,10 @@ impl Member {
         }
     }
 
-    pub(super) async fn run_store(&self, stop: impl Future<Output = ()>) -> Result<(), MemberError> {
+    pub(super) async fn run_store(
+        &self,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), MemberError> {
         self.objects().start();
         let finished = Arc::new(AtomicBool::new(false));
         let flusher = tokio::spawn(self.clone().flush_until(finished.clone()));

@@ -139,7 +139,12 @@ impl Member {
         Self::assemble(State::alone(store, PARTITIONS), cluster, objects, options)
     }
 
-    fn assemble(state: State, cluster: Option<Cluster>, objects: Objects, options: MemberOptions) -> Self {
+    fn assemble(
+        state: State,
+        cluster: Option<Cluster>,
+        objects: Objects,
+        options: MemberOptions,
+    ) -> Self {
         Self(Arc::new(Shared {
             durability: state.store.durability(),
             safe: state.store.safe().0.into(),

@@ -162,6 +162,7 @@ impl Operator {
         };
         let has_voters = table.roster.outgoing.is_none()
             && table.roster.voters.len() >= 3
+            && table.objects.rests_on(&table.roster.voters)
             && seats().all(|it| it.role != Role::Leaving && it.has_entered())
             && seats().count() == world.staying().len();
 

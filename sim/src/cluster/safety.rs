@@ -10,7 +10,7 @@ use super::journal::Event;
 use super::violation::{Invariant, Violation};
 use super::world::machine_at;
 
-type Verdict = Result<(), Violation>;
+pub type Verdict = Result<(), Violation>;
 
 #[derive(Default)]
 pub struct Safety {
@@ -21,6 +21,10 @@ pub struct Safety {
     leaders: BTreeMap<u64, usize>,
     /// The term of each applied entry, and a hash of the table after it, by index.
     entries: BTreeMap<u64, (u64, u64)>,
+    /// Of the shared objects' group: a hash of the entry and the machine after it, by index.
+    rounds: BTreeMap<u64, u64>,
+    /// And its leaders, by term.
+    object_leaders: BTreeMap<u64, usize>,
     /// By version.
     tables: BTreeMap<u64, Arc<Table>>,
     /// Members that have just erased their stores.
@@ -116,10 +120,15 @@ impl Safety {
                 return self.see_vote(member, vote);
             }
             "founded a cluster" => return self.see_founding(member, event.field("cluster")),
-            "became Raft leader" => return self.see_leader(member, number("term")),
+            "became Raft leader" => return see_leader(&mut self.leaders, member, number("term")),
             "applied an entry" => {
                 let entry = (number("term"), number("hash"));
                 return self.see_entry(member, number("index"), entry, number("quorum"));
+            }
+            "applied calls" => return self.see_round(member, number("index"), number("hash")),
+            "now leads the locks and counters" => {
+                let (leaders, term) = (&mut self.object_leaders, number("term"));
+                return see_leader(leaders, member, term);
             }
             "wrote" => return self.see_write(member, number("partition"), number("epoch")),
             "gave up a copy that has moved" => {
@@ -170,10 +179,10 @@ impl Safety {
         })
     }
 
-    fn see_leader(&mut self, member: usize, term: u64) -> Verdict {
-        let first = *self.leaders.entry(term).or_insert(member);
-        require(first == member, Invariant::Raft, || {
-            format!("members {first} and {member} both lead term {term}")
+    fn see_round(&mut self, member: usize, index: u64, hash: u64) -> Verdict {
+        let first = *self.rounds.entry(index).or_insert(hash);
+        require(first == hash, Invariant::Raft, || {
+            format!("after entry {index}, member {member} has objects unlike another's")
         })
     }
 
@@ -206,7 +215,14 @@ impl Safety {
     }
 }
 
-fn require(holds: bool, invariant: Invariant, detail: impl FnOnce() -> String) -> Verdict {
+fn see_leader(leaders: &mut BTreeMap<u64, usize>, member: usize, term: u64) -> Verdict {
+    let first = *leaders.entry(term).or_insert(member);
+    require(first == member, Invariant::Raft, || {
+        format!("members {first} and {member} both lead term {term}")
+    })
+}
+
+pub fn require(holds: bool, invariant: Invariant, detail: impl FnOnce() -> String) -> Verdict {
     if holds {
         Ok(())
     } else {

@@ -25,6 +25,8 @@ pub struct Setup {
     pub replace_after: Duration,
     pub scrub_bytes_per_second: u64,
     pub cache_allows_stale_reads: bool,
+    /// A random run calls the locks and counters too.
+    pub uses_objects: bool,
     pub backups: u8,
     pub partitions: u16,
     pub durability: Durability,
@@ -49,6 +51,7 @@ impl Default for Setup {
             replace_after: Duration::from_secs(600),
             scrub_bytes_per_second: 0,
             cache_allows_stale_reads: false,
+            uses_objects: false,
             backups: 2,
             partitions: 6,
             durability: Durability::Sync,
@@ -98,9 +101,13 @@ impl Setup {
             scrub_bytes_per_second: random.pick(&[0, 0, 0, 64 << 10]),
             ..Self::default()
         };
-        match random.one_in(3) {
+        let shaped = match random.one_in(3) {
             true => fixed.with_spares(random),
             false => fixed,
+        };
+        Self {
+            uses_objects: random.one_in(2),
+            ..shaped
         }
     }
 

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::ambush;
 use super::client::Client;
+use super::objects::ObjectWorkload;
 use super::operator;
 use super::storm::{self, harm_at_random, some_members};
 use super::time::{millis, now};
@@ -30,12 +31,20 @@ pub async fn tell(world: World) {
         world.start(member);
         sleep(millis(random.within(0..100))).await;
     }
-    match random.below(20) {
+    let story = random.below(20);
+    // The first call changes the table, which a calm run forbids later on.
+    let delay = millis(random.pick(&[0, 2500]) * story.min(1) as u64);
+    let objects = (world.setup().uses_objects).then(|| ObjectWorkload::start(&world, delay));
+    match story {
         _ if world.setup().spares > 0 => operator::reshape(&world, &mut random).await,
         0 => stay_calm(&world).await,
         1..4 if world.setup().dispensable() > 0 => lose_one(&world, &mut random).await,
         4..9 if world.setup().dispensable() > 0 => ambush::spring(&world, &mut random).await,
         _ => weather_a_storm(&world, &mut random).await,
+    }
+    if let Some(objects) = objects {
+        world.settle().await;
+        objects.finish().await;
     }
     world.verify().await;
     if random.one_in(10) {

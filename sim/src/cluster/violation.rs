@@ -17,6 +17,8 @@ pub enum Invariant {
     ReplicasAgree,
     /// A partition takes writes under one primary at a time.
     OneOwner,
+    /// A lock has one holder, fences rise, permits are conserved, and a session lasts its time.
+    Exclusive,
     /// Damage is repaired or reported.
     DamageNeverServed,
     /// Each request is applied at most once, and answered once, in its place and in time.

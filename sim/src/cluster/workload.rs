@@ -128,6 +128,7 @@ impl Workload {
     pub fn rush(&self, duration: Duration) {
         self.0.state.lock().rush_until = now() + duration;
         self.0.alarm.notify_waiters();
+        self.0.world.warn_of_strike();
     }
 
     /// The same, with a new client for each member, since a fault soon has all the others waiting.

@@ -81,7 +81,8 @@ impl Group {
         let unchanged = Precondition::LastMembershipLogId {
             last_membership_log_id: Some(since.to_raft()),
         };
-        let changing = (self.raft).append_membership(to.to_raft(), EntryPayload::Blank, [unchanged]);
+        let changing =
+            (self.raft).append_membership(to.to_raft(), EntryPayload::Blank, [unchanged]);
         if let Err(error) = changing.await {
             tracing::debug!(%error, "could not change the roster");
         }
@@ -183,11 +184,7 @@ impl Group {
             RaftRequest::PassLeadership { vote, heir, last } => {
                 let last = last.map(EntryId::to_raft);
                 let request = TransferLeaderRequest::new(vote.to_raft(), heir.0, last);
-                self.raft
-                    .handle_transfer_leader(request)
-                    .await
-                    .ok()?
-                    .ok()?;
+                self.raft.handle_transfer_leader(request).await.ok()?.ok()?;
                 Response::Accepted
             }
             RaftRequest::Snapshot { vote, snapshot } => {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use crate::cluster::MemberId;
 use crate::cluster::message::{RaftRequest, Response};
 use crate::cluster::state::{Entry, EntryId, Milestone, Snapshot, Vote};
-use crate::cluster::MemberId;
 
 pub trait Keeper: Send + Sync {
     /// The last one saved.
@@ -47,6 +47,10 @@ pub trait Keeper: Send + Sync {
     fn install(&self, snapshot: Snapshot) -> BoxFuture<'_, io::Result<()>>;
 
     /// Declined, too, if the peer is out of reach.
-    fn call(&self, peer: MemberId, request: RaftRequest, limit: Duration)
-    -> BoxFuture<'_, Response>;
+    fn call(
+        &self,
+        peer: MemberId,
+        request: RaftRequest,
+        limit: Duration,
+    ) -> BoxFuture<'_, Response>;
 }

@@ -170,7 +170,12 @@ impl Keeper for TableKeeper {
         })
     }
 
-    fn call(&self, peer: MemberId, request: RaftRequest, limit: Duration) -> BoxFuture<'_, Response> {
+    fn call(
+        &self,
+        peer: MemberId,
+        request: RaftRequest,
+        limit: Duration,
+    ) -> BoxFuture<'_, Response> {
         Box::pin(async move {
             // A leader without a majority must fall silent, or the few that it reaches would
             // refuse to vote for a member that has one.

@@ -85,7 +85,9 @@ impl Entry {
             payload: match self.payload {
                 Payload::Blank => EntryPayload::Blank,
                 Payload::Roster(roster) => EntryPayload::Membership(roster.to_raft()),
-                payload @ (Payload::Command(_) | Payload::Calls(_)) => EntryPayload::Normal(payload),
+                payload @ (Payload::Command(_) | Payload::Calls(_)) => {
+                    EntryPayload::Normal(payload)
+                }
             },
         }
     }

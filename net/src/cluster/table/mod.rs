@@ -87,6 +87,7 @@ pub enum Command {
         version: u64,
         term: u64,
         voters: BTreeSet<MemberId>,
+        is_settled: bool,
     },
 }
 
@@ -176,9 +177,10 @@ impl Table {
                 version,
                 term,
                 ref voters,
+                is_settled,
             } => {
                 if voters.iter().all(|it| self.members.contains_key(it)) {
-                    self.objects.reserve(version, term, voters);
+                    self.objects.reserve(version, term, voters, is_settled);
                 }
             }
         }

@@ -14,16 +14,16 @@ impl Machine {
     ) -> Result<Option<Outcome>, Failure> {
         let lock = (Kind::Lock, name);
         match call {
-            LockCall::Acquire(caller, patience) => self.once(lock, caller, ticket, |it| {
-                match it.locks.get_mut(name) {
+            LockCall::Acquire(caller, patience) => {
+                self.once(lock, caller, ticket, |it| match it.locks.get_mut(name) {
                     None => Turn::Now(it.grant_lock(name, caller)),
                     Some(hold) if is_held_by(hold, caller) => Turn::Now(enter_again(hold)),
                     Some(_) => Turn::Wait {
                         permits: 1,
                         patience,
                     },
-                }
-            }),
+                })
+            }
             LockCall::Release(caller) => self.once(lock, caller, ticket, |it| {
                 Turn::Now(it.release_lock(name, caller))
             }),

@@ -22,7 +22,10 @@ impl Session {
 
 impl Machine {
     pub(super) fn open_session(&mut self, owner: &str, lifetime: Duration) -> SessionId {
-        let (id, ends_at) = (SessionId(self.new_token()), self.now.saturating_add(lifetime));
+        let (id, ends_at) = (
+            SessionId(self.new_token()),
+            self.now.saturating_add(lifetime),
+        );
         let session = Session {
             owner: owner.into(),
             lifetime,

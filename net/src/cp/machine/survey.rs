@@ -80,7 +80,12 @@ impl Machine {
         for (name, semaphore) in &self.semaphores {
             let held = semaphore.held.iter();
             let holders = held.map(|(&session, &permits)| holder(session, None, permits));
-            add(Kind::Semaphore, name, semaphore.available, holders.collect());
+            add(
+                Kind::Semaphore,
+                name,
+                semaphore.available,
+                holders.collect(),
+            );
         }
         for (name, latch) in &self.latches {
             add(Kind::Latch, name, latch.count.into(), Vec::new());

@@ -147,7 +147,10 @@ fn a_counter_starts_at_zero_and_wraps() {
     assert_eq!(it.number(count(CounterCall::AddAndGet(1))), i64::MIN);
     assert_eq!(it.number(count(CounterCall::GetAndAdd(i64::MIN))), i64::MIN);
     let swap = |expected, new| count(CounterCall::CompareAndSet { expected, new });
-    assert_eq!([swap(1, 5), swap(0, 7)].map(|call| it.flag(call)), [false, true]);
+    assert_eq!(
+        [swap(1, 5), swap(0, 7)].map(|call| it.flag(call)),
+        [false, true]
+    );
     assert_eq!(it.number(count(CounterCall::Get)), 7);
 }
 
@@ -172,7 +175,12 @@ fn a_reference_tells_nothing_from_no_bytes() {
     let cell = |call| Call::Reference("cell", call);
     let swap = |expected, new| cell(ReferenceCall::CompareAndSet { expected, new });
     let (empty, jam) = (Some(Bytes::new(b"")), Some(Bytes::new(b"jam")));
-    let swaps = [swap(empty, jam), swap(None, empty), swap(None, jam), swap(empty, jam)];
+    let swaps = [
+        swap(empty, jam),
+        swap(None, empty),
+        swap(None, jam),
+        swap(empty, jam),
+    ];
     assert_eq!(swaps.map(|call| it.flag(call)), [false, true, false, true]);
     let old = it.call(cell(ReferenceCall::GetAndSet(None))).unwrap();
     assert_eq!(old.value().unwrap(), b"jam");
@@ -206,7 +214,10 @@ fn a_resent_call_keeps_its_place_and_then_its_result() {
     let release = Call::Lock("door", LockCall::Release(it.caller(a, 1)));
     assert_eq!([it.flag(release), it.flag(release)], [false; 2]);
     let granted = Some(it.call(call));
-    assert_eq!([first, again, other].map(|wait| it.answer(wait)), [granted.clone(), granted, None]);
+    assert_eq!(
+        [first, again, other].map(|wait| it.answer(wait)),
+        [granted.clone(), granted, None]
+    );
     assert!(!it.unlock(b).unwrap().flag());
 }
 
@@ -218,7 +229,10 @@ fn a_late_twin_of_an_old_call_acquires_nothing() {
     it.send(call);
     it.unlock(session).unwrap();
     it.send(call);
-    assert_eq!(it.call(Call::Lock("door", LockCall::Holder)), Ok(Outcome::Holder(None)));
+    assert_eq!(
+        it.call(Call::Lock("door", LockCall::Holder)),
+        Ok(Outcome::Holder(None))
+    );
 }
 
 #[test]
@@ -249,7 +263,10 @@ fn a_silent_session_loses_what_it_holds_to_a_waiter_that_is_alive() {
     it.pass(1);
     assert_eq!(it.answer(waits[0]), Some(Err(Failure::SessionEnded)));
     assert!(it.answer(waits[1]).unwrap().unwrap().number() > fence);
-    assert_eq!((it.available(), it.unlock(dead)), (2, Err(Failure::SessionEnded)));
+    assert_eq!(
+        (it.available(), it.unlock(dead)),
+        (2, Err(Failure::SessionEnded))
+    );
 }
 
 #[test]
@@ -259,19 +276,31 @@ fn an_election_gives_every_session_a_new_lifetime() {
     it.pass(59);
     it.machine.note_election();
     it.pass(59);
-    assert_eq!([(); 2].map(|()| it.flag(Call::CloseSession(session))), [true, false]);
+    assert_eq!(
+        [(); 2].map(|()| it.flag(Call::CloseSession(session))),
+        [true, false]
+    );
 }
 
 #[test]
 fn permits_pass_over_a_greedy_waiter_and_only_their_holder_returns_them() {
     let mut it = Subject::default();
     let [a, b, c] = [(); 3].map(|()| it.session());
-    assert_eq!([3, 9].map(|count| it.flag(seats(SemaphoreCall::Init(count)))), [true, false]);
+    assert_eq!(
+        [3, 9].map(|count| it.flag(seats(SemaphoreCall::Init(count)))),
+        [true, false]
+    );
     it.acquire(a, 3);
     let waits = [it.acquire(b, 3), it.acquire(c, 1)];
-    assert_eq!([it.release(b, 1), it.release(a, 4)], [const { Err(Failure::PermitsNotHeld) }; 2]);
+    assert_eq!(
+        [it.release(b, 1), it.release(a, 4)],
+        [const { Err(Failure::PermitsNotHeld) }; 2]
+    );
     it.release(a, 2).unwrap();
-    assert_eq!((waits.map(|wait| it.answer(wait)), it.available()), ([None, GRANTED], 1));
+    assert_eq!(
+        (waits.map(|wait| it.answer(wait)), it.available()),
+        ([None, GRANTED], 1)
+    );
     let caller = it.caller(a, 1);
     it.call(seats(SemaphoreCall::Change(caller, 2))).unwrap();
     assert_eq!((it.answer(waits[0]), it.available()), (GRANTED, 0));
@@ -288,13 +317,22 @@ fn permits_without_a_session_are_anyones_and_a_resend_releases_none() {
     assert_eq!(it.release(None, i32::MAX as u32), Err(Failure::BadCount));
     let [reducer, drainer] = [(); 2].map(|()| it.caller(None, 1));
     it.call(seats(SemaphoreCall::Change(reducer, -6))).unwrap();
-    assert_eq!((it.number(seats(SemaphoreCall::Drain(drainer))), it.available()), (-2, 0));
+    assert_eq!(
+        (
+            it.number(seats(SemaphoreCall::Drain(drainer))),
+            it.available()
+        ),
+        (-2, 0)
+    );
 }
 
 #[test]
 fn a_latch_counts_each_call_once_and_in_its_own_round() {
     let mut it = Subject::default();
-    let (set, down) = (LatchCall::TrySetCount, |round, uid| LatchCall::CountDown { round, uid });
+    let (set, down) = (LatchCall::TrySetCount, |round, uid| LatchCall::CountDown {
+        round,
+        uid,
+    });
     assert_eq!([2, 5].map(|count| it.flag(gate(set(count)))), [true, false]);
     let wait = |uid, patience| gate(LatchCall::Await { uid, patience });
     let waits = [8, 9].map(|uid| it.send(wait(uid, None)));
@@ -332,7 +370,10 @@ fn a_recovery_frees_everything_and_skips_the_fences_that_it_may_have_lost() {
     let lost_fence = it.take_lock(session);
     it.machine = survivor;
     it.machine.recover(0);
-    assert_eq!(it.call(Call::Heartbeat(session)), Err(Failure::SessionEnded));
+    assert_eq!(
+        it.call(Call::Heartbeat(session)),
+        Err(Failure::SessionEnded)
+    );
     let session = it.session();
     assert!(session.0 > lost_fence && it.take_lock(session) > lost_fence);
 }

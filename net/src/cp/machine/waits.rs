@@ -129,7 +129,11 @@ impl Queues {
         let mut taken = Vec::new();
         for (&kind, queues) in &mut self.0 {
             queues.retain(|_, queue| {
-                taken.extend(take_from(queue, &is_chosen).into_iter().map(|it| (kind, it)));
+                taken.extend(
+                    take_from(queue, &is_chosen)
+                        .into_iter()
+                        .map(|it| (kind, it)),
+                );
                 !queue.is_empty()
             });
         }

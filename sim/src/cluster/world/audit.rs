@@ -45,7 +45,7 @@ fn has_synced(disk: &SimDisk, record: &[u8]) -> bool {
     let files = disk.files().into_iter().rev();
     let mut following = Vec::new();
     files
-        .filter(|(name, _)| name.ends_with(".segment"))
+        .filter(|(name, _)| name.ends_with(".segment") && !name.starts_with("cluster"))
         .any(|(name, _)| {
             let mut bytes = disk.read_synced(&name);
             // A record may run on into the next segment.

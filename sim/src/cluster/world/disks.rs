@@ -37,7 +37,8 @@ impl World {
     pub fn flip_bit_in(&self, member: usize, bytes: &[u8]) -> bool {
         let disk = self.disk(member);
         let files = disk.files().into_iter().rev();
-        let mut segments = files.filter(|(name, _)| name.ends_with(".segment"));
+        let mut segments =
+            files.filter(|(name, _)| name.ends_with(".segment") && !name.starts_with("cluster"));
         let found = segments.find_map(|(name, _)| {
             let offset = disk
                 .read(&name)

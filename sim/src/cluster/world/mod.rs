@@ -20,6 +20,7 @@ use larder_net::{Member, Placement};
 use madsim::net::NetSim;
 use madsim::runtime::{Handle, NodeHandle};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use self::machine::Machine;
@@ -29,6 +30,7 @@ use super::client::Client;
 use super::history::History;
 use super::journal::{Event, Journal};
 use super::network::{CLIENTS, Network, ip_of};
+use super::objects::Checker;
 use super::request::{Key, Space};
 use super::setup::Setup;
 use super::time::{millis, now};
@@ -50,6 +52,8 @@ struct Shared {
     network: Network,
     journal: Journal,
     history: Mutex<History>,
+    objects: Mutex<Checker>,
+    struck: Notify,
     machines: Vec<Mutex<Machine>>,
     roll: Mutex<Roll>,
     /// The clients' machine, which no fault ends.
@@ -79,6 +83,8 @@ impl World {
             network: Network::new(random.number(), setup.weather.clone()),
             random: Mutex::new(random),
             history: Mutex::new(history),
+            objects: Mutex::default(),
+            struck: Notify::new(),
             outside: Handle::current()
                 .get_node(madsim::plugin::node())
                 .expect("this task runs on it"),
@@ -287,6 +293,19 @@ impl World {
 
     pub(super) fn history(&self) -> MutexGuard<'_, History> {
         self.0.history.lock()
+    }
+
+    pub(super) fn objects(&self) -> MutexGuard<'_, Checker> {
+        self.0.objects.lock()
+    }
+
+    /// A fault is about to strike.
+    pub(super) fn warn_of_strike(&self) {
+        self.0.struck.notify_waiters();
+    }
+
+    pub(super) async fn until_struck(&self) {
+        self.0.struck.notified().await;
     }
 
     pub(super) fn machine(&self, member: usize) -> MutexGuard<'_, Machine> {

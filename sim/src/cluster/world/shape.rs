@@ -23,6 +23,9 @@ impl World {
         if roster.outgoing.is_some() || roster.voters.len() != voters {
             return Err(format!("the voters are left as {roster:?}"));
         }
+        if !table.objects.rests_on(&roster.voters) {
+            return Err(format!("the objects are left with {:?}", table.objects));
+        }
         check_placement(table)
     }
 }

@@ -12,7 +12,7 @@ use crate::cluster::time::{millis, now};
 use crate::cluster::violation::{Invariant, Violation};
 use crate::cluster::workload::PADDING_BYTES_MAX;
 
-/// Control, stream and calls, each way.
+/// Control, stream and calls, each way. The shared objects add one.
 const LINKS_PER_PEER: usize = 6;
 const PROBED_PARTITIONS_MAX: u16 = 16;
 
@@ -45,6 +45,15 @@ impl World {
         .await;
         let deadline = now() + DEADLINE;
         for &member in members {
+            while self.setup().uses_objects
+                && let Err(failure) = self.visitor().draw_through(member).await
+            {
+                if now() > deadline {
+                    let detail = format!("member {member} of {members:?} still says: {failure}");
+                    self.fail(Invariant::Live.broken(detail)).await;
+                }
+                sleep(millis(200)).await;
+            }
             let mut client = self.client(member);
             loop {
                 let probe = format!("probe{}.", now().as_micros());
@@ -249,7 +258,8 @@ impl World {
 
     fn check_bounds(&self, member: usize) -> Result<(), String> {
         let links = self.network().open_to_peers(member);
-        if links > LINKS_PER_PEER * (self.members().len() - 1) {
+        let has_objects = self.table().is_some_and(|it| it.objects.is_founded());
+        if links > (LINKS_PER_PEER + 2 * usize::from(has_objects)) * (self.members().len() - 1) {
             return Err(format!("keeps {links} connections to its peers"));
         }
         if let Some(queued @ 1..) = self.member(member).map(|it| it.queued_bytes()) {

@@ -4,6 +4,7 @@
 mod design;
 mod historic;
 mod membership;
+mod objects;
 mod promises;
 
 use larder_engine::planted::Bug;

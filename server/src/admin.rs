@@ -13,12 +13,15 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use larder_net::Member;
 use larder_net::cluster::{Cluster, MemberId, Role};
+use larder_net::cp::{Call, Objects, SessionId};
 use tokio::net::TcpListener;
 
 use crate::status::{Phase, Report};
 
 /// A browser adds such a header only with the server's leave, which this one never gives.
 pub const COMMAND_HEADER: &str = "larder-command";
+
+type Refusal = (StatusCode, String);
 
 /// What a start has got so far.
 #[derive(Default)]
@@ -36,6 +39,8 @@ pub async fn listen(listener: TcpListener, progress: Arc<Progress>) {
         .route("/readyz", get(readiness))
         .route("/status", get(status))
         .route("/members/{id}/{role}", post(set_role))
+        .route("/objects", get(objects))
+        .route("/sessions/{id}/end", post(end_session))
         .with_state(progress);
     if let Err(error) = axum::serve(listener, routes).await {
         tracing::error!(%error, "the admin port has stopped");
@@ -60,11 +65,8 @@ async fn set_role(
     State(progress): State<Arc<Progress>>,
     Path((id, role)): Path<(u16, Role)>,
     headers: HeaderMap,
-) -> Result<(), (StatusCode, String)> {
-    if !is_from_a_command(&headers) {
-        let rule = format!("send a {COMMAND_HEADER} header, to an IP address, and not from a page");
-        return Err((StatusCode::FORBIDDEN, rule));
-    }
+) -> Result<(), Refusal> {
+    check_sender(&headers)?;
     let cluster = progress.member.get().and(progress.joined_cluster());
     let cluster = cluster.ok_or_else(|| {
         let problem = "the member that was asked is not serving in a cluster; ask another";
@@ -72,6 +74,37 @@ async fn set_role(
     })?;
     let set = cluster.set_role(MemberId(id), role).await;
     set.map_err(|error| (StatusCode::CONFLICT, error.to_string()))
+}
+
+async fn objects(
+    State(progress): State<Arc<Progress>>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Refusal> {
+    check_sender(&headers)?;
+    let survey = progress.objects()?.survey().await.map_err(unavailable)?;
+    let json = serde_json::to_vec(&survey).expect("every key is text");
+    Ok(([(CONTENT_TYPE, "application/json")], json))
+}
+
+async fn end_session(
+    State(progress): State<Arc<Progress>>,
+    Path(id): Path<i64>,
+    headers: HeaderMap,
+) -> Result<(), Refusal> {
+    check_sender(&headers)?;
+    let closed = progress.objects()?.call(Call::CloseSession(SessionId(id)));
+    let absent = format!("there is no session {id}; see `larder objects`");
+    let was_open = closed.await.map_err(unavailable)?.flag();
+    was_open.then_some(()).ok_or((StatusCode::NOT_FOUND, absent))
+}
+
+fn unavailable(reason: impl ToString) -> Refusal {
+    (StatusCode::SERVICE_UNAVAILABLE, reason.to_string())
+}
+
+fn check_sender(headers: &HeaderMap) -> Result<(), Refusal> {
+    let rule = format!("send a {COMMAND_HEADER} header, to an IP address, and not from a page");
+    is_from_a_command(headers).then_some(()).ok_or((StatusCode::FORBIDDEN, rule))
 }
 
 /// A page can point its own site's name at this host, and then needs nobody's leave for a header.
@@ -84,6 +117,11 @@ fn is_from_a_command(headers: &HeaderMap) -> bool {
 }
 
 impl Progress {
+    fn objects(&self) -> Result<&Objects, Refusal> {
+        let objects = self.member.get().map(Member::objects);
+        objects.ok_or_else(|| unavailable("the member that was asked is not serving; ask another"))
+    }
+
     /// A lone member that others may join has a `Cluster` too, which is not founded.
     fn joined_cluster(&self) -> Option<&Cluster> {
         let is_alone = |it: &Cluster| self.member.get().is_some() && it.status().cluster.is_none();

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use larder_engine::disk::{Directory, Disk};
 use larder_engine::{Error, Inspection, Start};
 use larder_net::cluster::{self, Cluster, ClusterError, FileHealth};
+use larder_net::cp;
 
 use crate::text::escape;
 
@@ -19,10 +20,18 @@ pub fn check(dir: &Path) -> Result<bool> {
     report(&mut out, &inspection)?;
 
     let dir = dir.display();
+    let objects_are_sound = check_objects(&mut out, &disk)?;
     let salvage = format!("keep what is readable with `larder salvage {dir} NEW_DIR`");
     let remedy = match (cluster::check(&disk), inspection.is_sound()) {
+        (Ok(FileHealth::Absent), true) if !objects_are_sound => Some(
+            "Restore a copy, or move the cluster.objects.* files away, and lose every lock and counter"
+                .into(),
+        ),
         (Ok(FileHealth::Absent), true) => None,
         (Ok(FileHealth::Absent), false) => Some(format!("Restore a copy, or {salvage}")),
+        (Ok(_), _) if !objects_are_sound => {
+            Some("Start the member on an empty directory, and it joins as a new one".into())
+        }
         (Ok(FileHealth::Sound), true) => {
             writeln!(out, "cluster: the file is readable")?;
             None
@@ -46,13 +55,27 @@ pub fn check(dir: &Path) -> Result<bool> {
     Ok(remedy.is_none())
 }
 
+fn check_objects(out: &mut impl Write, disk: &Arc<dyn Disk>) -> io::Result<bool> {
+    let damage = match cp::check(disk) {
+        Ok(inspection) if inspection.as_ref().is_none_or(Inspection::is_sound) => return Ok(true),
+        Ok(_) => "some of their records cannot be read".into(),
+        Err(error) => error.to_string(),
+    };
+    writeln!(out, "damage: the locks and counters, in cluster.objects.*: {damage}")?;
+    Ok(false)
+}
+
 pub fn salvage(dir: &Path, new_dir: &Path) -> Result<bool> {
     let from: Arc<dyn Disk> = Arc::new(Directory::read_only(dir).map_err(explain)?);
     let is_in_cluster = Cluster::is_remembered(&from)?;
+    let has_objects = cp::has_files(&from).unwrap_or(true);
     let inspection =
         Directory::open(new_dir).and_then(|into| larder_engine::salvage(from, Arc::new(into)));
     let (inspection, mut out) = (inspection.map_err(explain)?, io::stdout().lock());
     report(&mut out, &inspection)?;
+    if has_objects {
+        writeln!(out, "Only maps are kept, and no lock, counter or the like.")?;
+    }
     if is_in_cluster {
         writeln!(
             out,

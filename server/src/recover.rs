@@ -60,7 +60,9 @@ fn warning(recovery: &Recovery) -> String {
          Members that can never return:                    {lost}\n\
          Partitions that lose every key:                   {}\n\
          Partitions that go back to an out-of-date copy:   {}\n\
-         {redis}\n\
+         {redis}\
+         Counters and references may go back, and so give a number twice. Every lock is freed.\n\
+         \n\
          These counts are from the last table that this member saw. Whatever the others took while \
          it was out of touch is lost as well. If they are still running somewhere, there will be \
          two clusters that disagree.\n\n",

@@ -11,6 +11,7 @@ use hyper::body::Bytes;
 use hyper::header::HOST;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 use tokio::runtime::Builder;
 use tokio::time::timeout;
@@ -21,7 +22,8 @@ use crate::status::Report;
 use crate::text::escape;
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const BODY_BYTES_MAX: usize = 1 << 20;
+/// Room for a list of half a million objects.
+const BODY_BYTES_MAX: usize = 64 << 20;
 
 #[derive(Args)]
 pub struct Remote {
@@ -43,11 +45,20 @@ impl Remote {
         serde_json::from_slice(&body).map_err(|error| senseless(address, "status", error.into()))
     }
 
-    /// A refusal is an error, in the member's words.
+    pub fn fetch<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let (body, address) = (self.demand(Method::GET, path)?, self.address()?);
+        serde_json::from_slice(&body).map_err(|error| senseless(address, "answer", error.into()))
+    }
+
     pub fn command(&self, path: &str) -> Result<()> {
-        let (code, body) = self.ask(Method::POST, path, "answer")?;
+        self.demand(Method::POST, path).map(drop)
+    }
+
+    /// A refusal is an error, in the member's words.
+    fn demand(&self, method: Method, path: &str) -> Result<Bytes> {
+        let (code, body) = self.ask(method, path, "answer")?;
         ensure!(code.is_success(), "{}", escape(body.trim_ascii()));
-        Ok(())
+        Ok(body)
     }
 
     fn address(&self) -> Result<SocketAddr> {

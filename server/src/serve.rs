@@ -1,6 +1,7 @@
 //! `larder serve`: from settings to a running member, and to a clean stop.
 
 use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use larder_net::nifi::Nifi;
 use larder_net::redis::Redis;
 use larder_net::{Member, MemberError};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -37,15 +38,16 @@ pub fn serve(settings: Settings) -> Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, files_max, files_max)
         .context("cannot raise the limit on open files")?;
 
-    let mut builder = match settings.threads {
+    let runtime = runtime(settings.threads)?;
+    runtime.block_on(async { run(settings, count_stop_signals()?, announce).await })
+}
+
+pub fn runtime(threads: usize) -> Result<Runtime> {
+    let mut builder = match threads {
         1 => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
-    builder
-        .worker_threads(settings.threads)
-        .enable_all()
-        .build()?
-        .block_on(run(settings))
+    Ok(builder.worker_threads(threads).enable_all().build()?)
 }
 
 fn start_log(level: LevelFilter) {
@@ -64,8 +66,12 @@ fn start_log(level: LevelFilter) {
         .init();
 }
 
-async fn run(settings: Settings) -> Result<()> {
-    let mut signals = count_stop_signals()?;
+/// The first of the `signals` stops the member, and a second hurries it.
+pub async fn run(
+    settings: Settings,
+    mut signals: watch::Receiver<usize>,
+    on_ready: impl FnOnce(&Member, &[(Door, SocketAddr)]),
+) -> Result<()> {
     // Ports first, so that a mistake in them leaves no data directory behind.
     let ports = settings.addresses.iter();
     let ports = ports.map(|&(door, address)| ClosedPort::bind(door, address));
@@ -91,11 +97,7 @@ async fn run(settings: Settings) -> Result<()> {
 
     let accepting = accept_clients(&member, ports, &settings)?;
     let member = progress.member.get_or_init(|| member);
-    let addresses = addresses.iter();
-    let addresses = addresses.map(|(door, address)| format!(" {}={address}", door.name()));
-    let line = format!("larder is ready:{}", String::from_iter(addresses));
-    // Nobody may be reading, and that is no reason not to serve.
-    let _ = writeln!(std::io::stdout(), "{line}");
+    on_ready(member, &addresses);
 
     tokio::spawn(hurry(member.clone(), signals.clone()));
     let stop = async {
@@ -113,6 +115,14 @@ async fn run(settings: Settings) -> Result<()> {
     }
     tracing::info!("stopped");
     Ok(())
+}
+
+fn announce(_: &Member, addresses: &[(Door, SocketAddr)]) {
+    let addresses = addresses.iter();
+    let addresses = addresses.map(|(door, address)| format!(" {}={address}", door.name()));
+    let line = format!("larder is ready:{}", String::from_iter(addresses));
+    // Nobody may be reading, and that is no reason not to serve.
+    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 /// The signals are caught from now on, not from the first poll.

@@ -173,6 +173,7 @@ fn member_options(settings: &Settings) -> MemberOptions {
         },
         repair_bytes_per_second: settings.cluster.repair_rate,
         stale_read_maps: settings.stale_read_maps.clone(),
+        objects: settings.objects.clone(),
         ..MemberOptions::default()
     }
 }

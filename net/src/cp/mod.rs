@@ -37,8 +37,8 @@ pub use call::{
     Answer, Call, Caller, CounterCall, Failure, Hold, Kind, LatchCall, LockCall, NAME_BYTES_MAX,
     Outcome, ReferenceCall, SemaphoreCall, SessionId, VALUE_BYTES_MAX,
 };
-pub use files::check;
-pub(crate) use files::{has_files, log_end};
+pub(crate) use files::log_end;
+pub use files::{check, has_files};
 pub use machine::survey::{ObjectReport, Party, SessionReport, Survey};
 pub use serde_bytes::Bytes as Value;
 

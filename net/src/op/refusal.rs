@@ -70,7 +70,7 @@ impl Refusal {
         }
     }
 
-    pub(crate) fn check_size(
+    pub fn check_size(
         what: &'static str,
         bytes: usize,
         bytes_max: usize,

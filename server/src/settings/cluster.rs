@@ -98,6 +98,13 @@ impl ClusterFlags {
         self.has_leads() || self.peer_port.map_or(has_address, |port| port != Port::Off)
     }
 
+    /// Turns the peer port off, unless a setting shows that it is wanted.
+    pub fn keep_alone_unless_told(&mut self) {
+        if !self.expects_others() {
+            self.peer_port = Some(Port::Off);
+        }
+    }
+
     /// All but discovery and the clients' ports, which need sockets.
     pub fn options(&self) -> Result<ClusterOptions> {
         let members = self.members.iter().flatten().map(ToString::to_string);

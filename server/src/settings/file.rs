@@ -25,7 +25,11 @@ pub struct File {
 }
 
 impl File {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn named_by(flags: &Flags) -> Result<Self> {
+        (flags.config.as_deref()).map_or(Ok(Self::default()), Self::read)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)
             .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))

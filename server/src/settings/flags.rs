@@ -42,6 +42,15 @@ pub struct Flags {
     #[arg(long, value_name = "N=MAP", value_delimiter = ',', value_parser = values::database)]
     pub redis_db: Vec<(usize, String)>,
 
+    /// How long a silent client keeps its FencedLocks and permits
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = values::session_ttl)]
+    pub session_ttl: Duration,
+
+    /// Semaphores whose permits anyone may release, and that no client's death returns; * matches
+    /// any text
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub jdk_semaphores: Vec<String>,
+
     /// Threads that serve clients [default: the number of cores]
     #[arg(long, value_name = "N", value_parser = values::threads)]
     pub threads: Option<usize>,

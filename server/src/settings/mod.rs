@@ -7,6 +7,7 @@ pub mod members;
 pub mod values;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, Command, FromArgMatches};
 use larder_engine::Options;
+use larder_net::cp::ObjectOptions;
 use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
@@ -30,6 +32,7 @@ pub struct Settings {
     pub store: Options,
     pub value_bytes_max: usize,
     pub stale_read_maps: BTreeSet<String>,
+    pub objects: ObjectOptions,
     pub redis: RedisOptions,
     /// The ports that are on, apart from the peer port.
     pub addresses: Vec<(Door, SocketAddr)>,
@@ -85,18 +88,24 @@ pub fn with_variables(command: Command) -> Command {
 impl Settings {
     /// Reads the file that `given` names, and then the command line again on top of it.
     pub fn gather(parser: Command, given: &Flags) -> Result<Self> {
-        let file = given
-            .config
-            .as_deref()
-            .map(File::read)
-            .transpose()?
-            .unwrap_or_default();
+        let file = File::named_by(given)?;
         let matches = parser
             .mut_subcommand("serve", |serve| file.as_defaults(serve))
             .get_matches();
         let matches = matches
             .subcommand_matches("serve")
             .expect("the command is the same");
+        Self::of(matches, file)
+    }
+
+    /// The same for a `parser` of the flags alone, and `arguments` that are not the process's.
+    pub fn parse(parser: Command, arguments: &[OsString]) -> Result<Self> {
+        let given = Flags::from_arg_matches(&parser.clone().try_get_matches_from(arguments)?)?;
+        let file = File::named_by(&given)?;
+        Self::of(&file.as_defaults(parser).try_get_matches_from(arguments)?, file)
+    }
+
+    fn of(matches: &ArgMatches, file: File) -> Result<Self> {
         let flags = Flags::from_arg_matches(matches)?;
 
         let data = data_directory(&flags, matches)?;
@@ -119,6 +128,10 @@ impl Settings {
             },
             value_bytes_max: flags.max_value_bytes,
             stale_read_maps: file.stale_read_maps,
+            objects: ObjectOptions {
+                session_lifetime: flags.session_ttl,
+                sessionless_semaphores: flags.jdk_semaphores.into_iter().collect(),
+            },
             redis,
             addresses: addresses(&flags.ports)?,
             threads: flags

@@ -133,6 +133,13 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     duration.ok_or("give a time above 0 with its unit, such as 500ms, 90s, 15m, 12h or 7d".into())
 }
 
+/// A shorter session would end between two heartbeats of a client that is a little late.
+pub fn session_ttl(text: &str) -> Parsed<Duration> {
+    let range = Duration::from_secs(1)..=Duration::from_secs(7 * 24 * 3600);
+    let ttl = duration(text).ok().filter(|ttl| range.contains(ttl));
+    ttl.ok_or("give a time from 1s to 7d".into())
+}
+
 pub fn database(text: &str) -> Parsed<(usize, String)> {
     let pair = text.split_once('=').and_then(|(number, map)| {
         let number = number

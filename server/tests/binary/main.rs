@@ -5,6 +5,7 @@ mod bad_clients;
 mod cluster;
 mod commands;
 mod durability;
+mod embedded;
 mod full_disk;
 mod harness;
 mod settings;

@@ -8,3 +8,5 @@ mod membership;
 mod serving;
 mod status;
 mod trio;
+
+pub use trio::Reserved;

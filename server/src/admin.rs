@@ -95,7 +95,9 @@ async fn end_session(
     let closed = progress.objects()?.call(Call::CloseSession(SessionId(id)));
     let absent = format!("there is no session {id}; see `larder objects`");
     let was_open = closed.await.map_err(unavailable)?.flag();
-    was_open.then_some(()).ok_or((StatusCode::NOT_FOUND, absent))
+    was_open
+        .then_some(())
+        .ok_or((StatusCode::NOT_FOUND, absent))
 }
 
 fn unavailable(reason: impl ToString) -> Refusal {
@@ -104,7 +106,9 @@ fn unavailable(reason: impl ToString) -> Refusal {
 
 fn check_sender(headers: &HeaderMap) -> Result<(), Refusal> {
     let rule = format!("send a {COMMAND_HEADER} header, to an IP address, and not from a page");
-    is_from_a_command(headers).then_some(()).ok_or((StatusCode::FORBIDDEN, rule))
+    is_from_a_command(headers)
+        .then_some(())
+        .ok_or((StatusCode::FORBIDDEN, rule))
 }
 
 /// A page can point its own site's name at this host, and then needs nobody's leave for a header.

@@ -37,12 +37,20 @@ impl List {
                 objects, sessions, ..
             } = &mut survey;
             objects.retain(|it| it.name == *name);
-            let parties = || objects.iter().flat_map(|it| it.holders.iter().chain(&it.waiters));
+            let parties = || {
+                objects
+                    .iter()
+                    .flat_map(|it| it.holders.iter().chain(&it.waiters))
+            };
             sessions.retain(|session| parties().any(|it| it.session == Some(session.id)));
         }
         let mut out = io::stdout().lock();
         match self.json {
-            true => writeln!(out, "{}", escape_json(&serde_json::to_string_pretty(&survey)?))?,
+            true => writeln!(
+                out,
+                "{}",
+                escape_json(&serde_json::to_string_pretty(&survey)?)
+            )?,
             false => print(&mut out, &survey)?,
         }
         Ok(self.name.is_none() || !survey.objects.is_empty())
@@ -53,7 +61,10 @@ impl EndSession {
     pub fn run(self) -> Result<()> {
         let id = self.id;
         self.remote.command(&format!("/sessions/{id}/end"))?;
-        Ok(writeln!(io::stdout(), "session {id} has ended, and what it held is free")?)
+        Ok(writeln!(
+            io::stdout(),
+            "session {id} has ended, and what it held is free"
+        )?)
     }
 }
 
@@ -66,13 +77,22 @@ fn print(out: &mut impl Write, survey: &Survey) -> io::Result<()> {
         writeln!(out, "{:<10} {name}: {}", object.kind, state(object))?;
         for (verb, parties) in [("held", &object.holders), ("awaited", &object.waiters)] {
             for party in parties {
-                writeln!(out, "{:<10}   {verb} by {}", "", describe(party, object.kind))?;
+                writeln!(
+                    out,
+                    "{:<10}   {verb} by {}",
+                    "",
+                    describe(party, object.kind)
+                )?;
             }
         }
     }
     for session in &survey.sessions {
         let (id, owner) = (session.id, escape(session.owner.as_bytes()));
-        writeln!(out, "{:<10} {id}: {owner}, {} s left", "session", session.seconds_left)?;
+        writeln!(
+            out,
+            "{:<10} {id}: {owner}, {} s left",
+            "session", session.seconds_left
+        )?;
     }
     Ok(())
 }
@@ -89,7 +109,9 @@ fn state(object: &ObjectReport) -> String {
 }
 
 fn describe(party: &Party, kind: Kind) -> String {
-    let who = (party.session).map_or("a client without a session".into(), |id| format!("session {id}"));
+    let who = (party.session).map_or("a client without a session".into(), |id| {
+        format!("session {id}")
+    });
     let thread = (party.thread).map_or(String::new(), |thread| format!(", thread {thread}"));
     let count = match (kind, party.count) {
         (Kind::Semaphore, permits) => format!(", permits: {permits}"),

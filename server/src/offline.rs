@@ -61,7 +61,10 @@ fn check_objects(out: &mut impl Write, disk: &Arc<dyn Disk>) -> io::Result<bool>
         Ok(_) => "some of their records cannot be read".into(),
         Err(error) => error.to_string(),
     };
-    writeln!(out, "damage: the locks and counters, in cluster.objects.*: {damage}")?;
+    writeln!(
+        out,
+        "damage: the locks and counters, in cluster.objects.*: {damage}"
+    )?;
     Ok(false)
 }
 

@@ -1,10 +1,12 @@
 //! The store: maps over one log, for a caller that does the waiting.
 
 mod entry;
+mod events;
 mod lost;
 mod open;
 mod removal;
 mod scan;
+mod settings;
 mod space;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use entry::unreadable;
 pub use entry::{Entry, Found, Revision};
+pub use events::{Cause, Event};
 pub use open::Start;
 pub(crate) use removal::DISCARD_BYTES;
 pub use scan::{Page, Scanned};
@@ -25,7 +28,7 @@ use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
-use crate::options::{Durability, Geometry, MapSettings, Options};
+use crate::options::{Durability, Geometry, Options};
 use crate::replica::Replica;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
@@ -50,6 +53,7 @@ pub struct Store {
     pub(crate) space: Space,
     pub(crate) chores: Chores,
     pub(crate) replica: Replica,
+    events: Vec<Event>,
     sweeping: bool,
     started: Start,
     opened_at: crate::Timestamp,
@@ -96,15 +100,6 @@ impl Store {
         }
         self.names.insert(name.into(), map);
         Ok(map)
-    }
-
-    /// Exempts a map from the limits and lifetimes in the options.
-    pub fn lift_limits(&mut self, name: &str) {
-        let unlimited = MapSettings::default();
-        self.options.maps.insert(name.into(), unlimited);
-        if let Some(map) = self.names.get(name) {
-            self.maps[usize::from(map.number)].configure(unlimited);
-        }
     }
 
     /// Every map, by name.

@@ -64,7 +64,10 @@ enum Form {
 
 #[inline]
 pub fn serves(call: wire::Call) -> bool {
-    matches!(call.service(), LOCK | COUNTER | REFERENCE | LATCH | SEMAPHORE | GROUP | SESSION)
+    matches!(
+        call.service(),
+        LOCK | COUNTER | REFERENCE | LATCH | SEMAPHORE | GROUP | SESSION
+    )
 }
 
 impl<S: Stream> Conversation<'_, S> {
@@ -92,8 +95,12 @@ impl<S: Stream> Conversation<'_, S> {
         let (call, form) = match asked.method {
             CREATE_SESSION => {
                 let (owner, lifetime) = (fields.read()?, options.session_lifetime);
-                let [ttl, beat] = [lifetime, options.heartbeat_interval()].map(|it| it.as_millis() as i64);
-                (Call::OpenSession { owner, lifetime }, Form::Session(ttl, beat))
+                let [ttl, beat] =
+                    [lifetime, options.heartbeat_interval()].map(|it| it.as_millis() as i64);
+                (
+                    Call::OpenSession { owner, lifetime },
+                    Form::Session(ttl, beat),
+                )
             }
             CLOSE_SESSION => (Call::CloseSession(SessionId(fields.read()?)), Form::Plain),
             HEARTBEAT => (Call::Heartbeat(SessionId(fields.read()?)), Form::Plain),
@@ -134,7 +141,12 @@ fn read_call<'a, 'r: 'a>(
     let latch = |call| (Call::Latch(name, call), Form::Int);
     let semaphore = |call, form| (Call::Semaphore(name, call), form);
     Ok(match asked.method {
-        0x0901 | 0x0902 => return Err(needs_jvm("IAtomicLong", "incrementAndGet, addAndGet or compareAndSet")),
+        0x0901 | 0x0902 => {
+            return Err(needs_jvm(
+                "IAtomicLong",
+                "incrementAndGet, addAndGet or compareAndSet",
+            ));
+        }
         0x0903 => counter(CounterCall::AddAndGet(fields.read()?)),
         0x0904 => {
             let (expected, new) = fields.read()?;
@@ -157,7 +169,10 @@ fn read_call<'a, 'r: 'a>(
         },
 
         0x0701 => lock(LockCall::Acquire(read_caller(fields)?, None)),
-        0x0702 => lock(LockCall::Acquire(read_caller(fields)?, patience(fields.read()?))),
+        0x0702 => lock(LockCall::Acquire(
+            read_caller(fields)?,
+            patience(fields.read()?),
+        )),
         0x0703 => lock(LockCall::Release(read_caller(fields)?)),
         0x0704 => lock(LockCall::Holder),
 
@@ -176,11 +191,20 @@ fn read_call<'a, 'r: 'a>(
         0x0C01 => semaphore(SemaphoreCall::Init(read_count(fields)?), Form::Plain),
         0x0C02 => {
             let (caller, permits) = (read_caller(fields)?, read_count(fields)?);
-            semaphore(SemaphoreCall::Acquire(caller, permits, patience(fields.read()?)), Form::Plain)
+            semaphore(
+                SemaphoreCall::Acquire(caller, permits, patience(fields.read()?)),
+                Form::Plain,
+            )
         }
-        0x0C03 => semaphore(SemaphoreCall::Release(read_caller(fields)?, read_count(fields)?), Form::True),
+        0x0C03 => semaphore(
+            SemaphoreCall::Release(read_caller(fields)?, read_count(fields)?),
+            Form::True,
+        ),
         0x0C04 => semaphore(SemaphoreCall::Drain(read_caller(fields)?), Form::Int),
-        0x0C05 => semaphore(SemaphoreCall::Change(read_caller(fields)?, fields.read()?), Form::True),
+        0x0C05 => semaphore(
+            SemaphoreCall::Change(read_caller(fields)?, fields.read()?),
+            Form::True,
+        ),
         0x0C06 => semaphore(SemaphoreCall::Available, Form::Int),
         _ => return Err(unsupported::unknown(asked)),
     })
@@ -198,7 +222,10 @@ fn write_outcome(asked: wire::Call, out: &mut Vec<u8>, outcome: Outcome, form: F
         (Outcome::Value(value), _) => asked.reply(out, value.as_ref().map(|it| Data(it))),
         (Outcome::Holder(None), _) => asked.reply(out, (0_i64, 0_i32, NO_SESSION, -1_i64)),
         (Outcome::Holder(Some(hold)), _) => {
-            asked.reply(out, (hold.fence, hold.count as i32, hold.session.0, hold.thread));
+            asked.reply(
+                out,
+                (hold.fence, hold.count as i32, hold.session.0, hold.thread),
+            );
         }
     }
 }
@@ -223,7 +250,11 @@ fn fault_of(failure: Failure, is_repeatable: bool) -> Fault {
 fn split_name(proxy: &str) -> Result<(&str, &str), Fault> {
     let (name, group) = proxy.split_once('@').unwrap_or((proxy, DEFAULT_GROUP));
     let (name, group) = (name.trim(), group.trim());
-    if name.is_empty() || group.is_empty() || group.contains('@') || group.eq_ignore_ascii_case("METADATA") {
+    if name.is_empty()
+        || group.is_empty()
+        || group.contains('@')
+        || group.eq_ignore_ascii_case("METADATA")
+    {
         let message = "a CP object's name is NAME or NAME@GROUP, and its group is not METADATA";
         return Err(Fault::new(Code::IllegalArgument, message));
     }
@@ -273,7 +304,9 @@ fn read_count(fields: &mut Reader) -> Result<u32, Fault> {
 }
 
 fn read_value<'a>(fields: &mut Reader<'a>) -> Result<Option<&'a Value>, Fault> {
-    Ok(fields.read::<Option<Data>>()?.map(|Data(blob)| Value::new(blob)))
+    Ok(fields
+        .read::<Option<Data>>()?
+        .map(|Data(blob)| Value::new(blob)))
 }
 
 /// A negative time has no end.

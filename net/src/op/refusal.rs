@@ -60,6 +60,11 @@ impl Refusal {
         }
     }
 
+    /// Whether it is certain that nothing was changed.
+    pub fn is_certain(&self) -> bool {
+        !matches!(self, Self::Unknown)
+    }
+
     pub(super) fn serialize_for_peer<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Store(error) => {
@@ -70,11 +75,7 @@ impl Refusal {
         }
     }
 
-    pub fn check_size(
-        what: &'static str,
-        bytes: usize,
-        bytes_max: usize,
-    ) -> Result<(), Self> {
+    pub fn check_size(what: &'static str, bytes: usize, bytes_max: usize) -> Result<(), Self> {
         Ok(Error::check_size(what, bytes as u64, bytes_max as u64)?)
     }
 }

@@ -40,7 +40,10 @@ impl Lock {
         let Named { host, name } = &self.0;
         let claim = Claim::open(host).await?;
         let call = LockCall::Acquire(claim.to_acquire(), patience);
-        let (fence, lock) = (host.call(Call::Lock(name, call)).await?.number(), self.clone());
+        let (fence, lock) = (
+            host.call(Call::Lock(name, call)).await?.number(),
+            self.clone(),
+        );
         Ok((fence > 0).then_some(LockGuard { lock, claim, fence }))
     }
 }
@@ -58,7 +61,10 @@ impl LockGuard {
 
     /// Releases the lock. If this succeeds, it was held throughout.
     pub async fn unlock(self) -> Result<(), Error> {
-        let call = Call::Lock(&self.lock.0.name, LockCall::Release(self.claim.to_release()));
+        let call = Call::Lock(
+            &self.lock.0.name,
+            LockCall::Release(self.claim.to_release()),
+        );
         self.claim.host.call(call).await.map(drop)
     }
 }

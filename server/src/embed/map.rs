@@ -48,7 +48,12 @@ impl Map {
         value: impl AsRef<[u8]>,
     ) -> Result<bool, Error> {
         let (bytes, equal) = (expected.as_ref(), true);
-        (self.put_when(key.as_ref(), value.as_ref(), Condition::Value { bytes, equal })).await
+        (self.put_when(
+            key.as_ref(),
+            value.as_ref(),
+            Condition::Value { bytes, equal },
+        ))
+        .await
     }
 
     /// Removes a key, and says whether it was there.

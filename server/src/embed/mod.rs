@@ -71,7 +71,8 @@ impl Larder {
         };
         let living = move || {
             let runtime = serve::runtime(settings.threads);
-            let ending = runtime.and_then(|it| it.block_on(serve::run(settings, signals, on_ready)));
+            let ending =
+                runtime.and_then(|it| it.block_on(serve::run(settings, signals, on_ready)));
             _ = tell_ended.send(ending.map_err(Error::failed));
         };
         let thread = std::thread::Builder::new().name("larder".into());
@@ -83,7 +84,10 @@ impl Larder {
                 stopper,
                 ended,
             }),
-            Err(_) => Err(ending_of(ended).await.err().unwrap_or(Error::failed("it has stopped"))),
+            Err(_) => Err(ending_of(ended)
+                .await
+                .err()
+                .unwrap_or(Error::failed("it has stopped"))),
         }
     }
 

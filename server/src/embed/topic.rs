@@ -33,7 +33,10 @@ impl Topic {
     pub async fn publish(&self, message: impl AsRef<[u8]>) -> Result<(), Error> {
         let (topic, payload) = (self.checked_name()?, message.as_ref());
         check_size(&self.member, payload)?;
-        run(&self.member, Op::Publish { topic, payload }).await?.list[0].number()?;
+        run(&self.member, Op::Publish { topic, payload })
+            .await?
+            .list[0]
+            .number()?;
         Ok(())
     }
 

@@ -12,10 +12,11 @@ use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Command, FromArgMatches};
 use larder_engine::Options;
 use larder_net::cp::ObjectOptions;
+use larder_net::hazelcast::{self, HazelcastOptions};
 use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
 use tracing::level_filters::LevelFilter;
@@ -47,6 +48,7 @@ pub struct Settings {
 pub enum Door {
     Nifi(Cache),
     Redis,
+    Hazelcast,
     Admin,
     Peer,
 }
@@ -57,6 +59,7 @@ impl Door {
         match self {
             Self::Nifi(cache) => cache.name(),
             Self::Redis => "redis",
+            Self::Hazelcast => hazelcast::NAME,
             Self::Admin => "admin",
             Self::Peer => "peer",
         }
@@ -67,6 +70,7 @@ impl Door {
             Self::Nifi(Cache::Map) => 4557,
             Self::Nifi(Cache::Set) => 4657,
             Self::Redis => 6379,
+            Self::Hazelcast => 5701,
             Self::Admin => 8557,
             Self::Peer => members::PEER_PORT,
         };
@@ -95,17 +99,21 @@ impl Settings {
         let matches = matches
             .subcommand_matches("serve")
             .expect("the command is the same");
-        Self::of(matches, file)
+        Self::of(matches, file, false)
     }
 
-    /// The same for a `parser` of the flags alone, and `arguments` that are not the process's.
+    /// The same for an embedded member, whose `parser` is of the flags alone.
     pub fn parse(parser: Command, arguments: &[OsString]) -> Result<Self> {
         let given = Flags::from_arg_matches(&parser.clone().try_get_matches_from(arguments)?)?;
         let file = File::named_by(&given)?;
-        Self::of(&file.as_defaults(parser).try_get_matches_from(arguments)?, file)
+        Self::of(
+            &file.as_defaults(parser).try_get_matches_from(arguments)?,
+            file,
+            true,
+        )
     }
 
-    fn of(matches: &ArgMatches, file: File) -> Result<Self> {
+    fn of(matches: &ArgMatches, file: File, is_embedded: bool) -> Result<Self> {
         let flags = Flags::from_arg_matches(matches)?;
 
         let data = data_directory(&flags, matches)?;
@@ -113,7 +121,8 @@ impl Settings {
             databases: flags.redis_db.into_iter().collect(),
             in_memory: data.is_none(),
         };
-        check_map_names(&file, &redis)?;
+        check_map_names(&file, &redis, is_embedded)?;
+        check_backups(&file, flags.cluster.backups)?;
         flags.cluster.check()?;
         Ok(Self {
             cluster: flags.cluster,
@@ -140,6 +149,17 @@ impl Settings {
             log_level: flags.log_level,
         })
     }
+
+    pub fn hazelcast_options(&self, bound: SocketAddr) -> Result<HazelcastOptions> {
+        Ok(HazelcastOptions {
+            host: match bound.ip() {
+                ip if ip.is_unspecified() => cluster::host_name()?,
+                ip => ip.to_string(),
+            },
+            port: bound.port(),
+            backups: self.cluster.backups,
+        })
+    }
 }
 
 fn data_directory(flags: &Flags, matches: &ArgMatches) -> Result<Option<PathBuf>> {
@@ -155,19 +175,39 @@ fn data_directory(flags: &Flags, matches: &ArgMatches) -> Result<Option<PathBuf>
     Ok((!flags.in_memory || precedence.is_lt()).then_some(data))
 }
 
-/// A limit under a mistyped name would quietly limit nothing.
-fn check_map_names(file: &File, redis: &RedisOptions) -> Result<()> {
+/// A limit under a mistyped name would quietly limit nothing. An embedding program may use any.
+fn check_map_names(file: &File, redis: &RedisOptions, is_embedded: bool) -> Result<()> {
     let mut served: BTreeSet<_> = (0..DATABASES)
         .map(|database| redis.map_name(database))
         .collect();
     served.extend([Cache::Map, Cache::Set].map(|cache| cache.name().into()));
-    if let Some(name) = file.maps.keys().find(|name| !served.contains(*name)) {
-        let served = Vec::from_iter(served).join(", ");
-        bail!(
-            "the settings file has limits for {name:?}, a map that no port serves; use one of {served}"
+    for name in file.maps.keys() {
+        if !is_embedded && !served.contains(name) && !name.starts_with(hazelcast::PREFIX) {
+            let served = Vec::from_iter(served).join(", ");
+            bail!(
+                "the settings file has limits for {name:?}, a map that no port serves; use one of \
+                 {served}, or \"{}NAME\" for a Hazelcast map",
+                hazelcast::PREFIX
+            );
+        }
+        let stars_max = usize::from(!file.stale_read_maps.contains(name));
+        ensure!(
+            name.matches('*').count() <= stars_max,
+            "the settings file has too many * in {name:?}; use one at most, and none with stale-reads"
         );
     }
     Ok(())
+}
+
+/// Copies are kept by partition, so a map can ask for no more than all get.
+fn check_backups(file: &File, kept: u8) -> Result<()> {
+    match file.backups.iter().find(|(_, asked)| **asked > kept) {
+        Some((name, asked)) => bail!(
+            "the settings file asks for {asked} backups of {name:?}, and --backups keeps {kept} of \
+             every map; raise that, or ask for fewer"
+        ),
+        None => Ok(()),
+    }
 }
 
 fn addresses(flags: &PortFlags) -> Result<Vec<(Door, SocketAddr)>> {
@@ -176,6 +216,7 @@ fn addresses(flags: &PortFlags) -> Result<Vec<(Door, SocketAddr)>> {
         (Door::Nifi(Cache::Map), flags.nifi_port),
         (Door::Nifi(Cache::Set), flags.nifi_set_port),
         (Door::Redis, flags.redis_port),
+        (Door::Hazelcast, flags.hazelcast_port),
         (Door::Admin, flags.admin_port),
     ] {
         let port = match port {

@@ -32,7 +32,11 @@ fn survey(larder: &Larder) -> Value {
 }
 
 async fn until_awaited(larder: &Larder, waiters: usize) {
-    let count = || survey(larder)["objects"][0]["waiters"].as_array().map(Vec::len);
+    let count = || {
+        survey(larder)["objects"][0]["waiters"]
+            .as_array()
+            .map(Vec::len)
+    };
     let waiting = async {
         while count() != Some(waiters) {
             sleep(Duration::from_millis(20)).await;
@@ -45,14 +49,29 @@ async fn until_awaited(larder: &Larder, waiters: usize) {
 async fn a_lone_member_keeps_everything_through_a_restart() {
     let data = folder();
     let larder = Larder::start(Config::new(data.path())).await.unwrap();
-    assert_eq!(["peer", "redis", "admin"].map(|port| larder.address(port)), [None; 3]);
+    assert_eq!(
+        ["peer", "redis", "admin"].map(|port| larder.address(port)),
+        [None; 3]
+    );
     let jars = larder.map("jars").unwrap();
     jars.put("jam", "plum").await.unwrap();
     assert_eq!(jars.put_if_absent("jam", "fig").await, Ok(false));
     assert_eq!(jars.compare_and_set("jam", "plum", "sloe").await, Ok(true));
-    assert_eq!((jars.delete("honey").await, jars.count().await), (Ok(false), Ok(1)));
-    assert_eq!(larder.counter("tickets").alter_and_get(|old| old + 7).await, Ok(7));
-    assert_eq!(larder.reference("note").compare_and_set(None, Some(b"hi")).await, Ok(true));
+    assert_eq!(
+        (jars.delete("honey").await, jars.count().await),
+        (Ok(false), Ok(1))
+    );
+    assert_eq!(
+        larder.counter("tickets").alter_and_get(|old| old + 7).await,
+        Ok(7)
+    );
+    assert_eq!(
+        larder
+            .reference("note")
+            .compare_and_set(None, Some(b"hi"))
+            .await,
+        Ok(true)
+    );
     assert_eq!(larder.semaphore("seats").init(2).await, Ok(true));
     assert_eq!(larder.latch("gate").try_set_count(1).await, Ok(true));
     let fence = larder.lock("door").lock().await.unwrap().fence();
@@ -63,7 +82,10 @@ async fn a_lone_member_keeps_everything_through_a_restart() {
     drop(jars);
 
     let larder = Larder::start(Config::new(data.path())).await.unwrap();
-    assert_eq!(larder.map("jars").unwrap().get("jam").await, Ok(Some("sloe".into())));
+    assert_eq!(
+        larder.map("jars").unwrap().get("jam").await,
+        Ok(Some("sloe".into()))
+    );
     assert_eq!(larder.counter("tickets").increment_and_get().await, Ok(8));
     assert_eq!(larder.reference("note").get().await, Ok(Some("hi".into())));
     let door = larder.lock("door").try_lock(NO_TIME).await.unwrap();
@@ -72,9 +94,15 @@ async fn a_lone_member_keeps_everything_through_a_restart() {
     let permits = seats.acquire(2).await.unwrap();
     assert!(seats.try_acquire(1, NO_TIME).await.unwrap().is_none());
     permits.release().await.unwrap();
-    assert_eq!((seats.available().await, gate.wait(NO_TIME).await), (Ok(2), Ok(false)));
+    assert_eq!(
+        (seats.available().await, gate.wait(NO_TIME).await),
+        (Ok(2), Ok(false))
+    );
     let (opened, counted) = tokio::join!(gate.wait(LONG), gate.count_down());
-    assert_eq!((opened, counted, gate.count().await), (Ok(true), Ok(()), Ok(0)));
+    assert_eq!(
+        (opened, counted, gate.count().await),
+        (Ok(true), Ok(()), Ok(0))
+    );
     larder.stop().await.unwrap();
 }
 
@@ -89,8 +117,14 @@ async fn mistakes_are_refused_with_a_reason() {
         larder.reference("note").set(Some(&vec![0; 2 << 20])).await,
         larder.semaphore("seats").acquire(0).await.map(drop),
     ];
-    for (refusal, reason) in refusals.into_iter().zip(["a name", "at most", "out of range"]) {
-        assert!(matches!(&refusal, Err(Error::Refused(it)) if it.contains(reason)), "{refusal:?}");
+    for (refusal, reason) in refusals
+        .into_iter()
+        .zip(["a name", "at most", "out of range"])
+    {
+        assert!(
+            matches!(&refusal, Err(Error::Refused(it)) if it.contains(reason)),
+            "{refusal:?}"
+        );
     }
 }
 
@@ -100,7 +134,11 @@ async fn three_members_share_a_sequence_a_topic_and_a_lock() {
     let members = Vec::from_iter(peers.iter().map(|it| it.address().to_string())).join(",");
     let start = |number: usize| {
         let config = Config::new(home.path().join(number.to_string())).set("members", &members);
-        Larder::start(config.set("peer-port", peers[number].address().port()).set("redis-port", 0))
+        Larder::start(
+            config
+                .set("peer-port", peers[number].address().port())
+                .set("redis-port", 0),
+        )
     };
     let larders = <[_; 3]>::from(tokio::try_join!(start(0), start(1), start(2)).unwrap());
     let mut drawers = JoinSet::new();
@@ -112,7 +150,10 @@ async fn three_members_share_a_sequence_a_topic_and_a_lock() {
             for _ in 0..10 {
                 numbers.push(tickets.alter_and_get(|old| old + 1).await.unwrap());
                 let guard = lock.lock().await.unwrap();
-                tally.get_and_set(tally.get().await.unwrap() + 1).await.unwrap();
+                tally
+                    .get_and_set(tally.get().await.unwrap() + 1)
+                    .await
+                    .unwrap();
                 guard.unlock().await.unwrap();
             }
             numbers
@@ -134,7 +175,12 @@ async fn three_members_share_a_sequence_a_topic_and_a_lock() {
         message = timeout(LONG, heard.next()) => assert_eq!(message.unwrap().unwrap(), b"jam"),
         () = publishing => {}
     }
-    larders[0].map("redis-0").unwrap().put("jam", "plum").await.unwrap();
+    larders[0]
+        .map("redis-0")
+        .unwrap()
+        .put("jam", "plum")
+        .await
+        .unwrap();
     let mut redis = Client::connect(larders[2].address("redis").unwrap()).unwrap();
     assert_eq!(redis.call(&["get", "jam"]).unwrap(), "plum");
 
@@ -145,8 +191,13 @@ async fn three_members_share_a_sequence_a_topic_and_a_lock() {
 
 #[tokio::test]
 async fn an_operator_sees_who_holds_and_awaits_a_lock_and_ends_the_holders_session() {
-    let larder = Larder::start(Config::in_memory().set("admin-port", 0)).await.unwrap();
-    assert_mentions(&output(&mut command(&larder, &["objects"])), &["no objects"]);
+    let larder = Larder::start(Config::in_memory().set("admin-port", 0))
+        .await
+        .unwrap();
+    assert_mentions(
+        &output(&mut command(&larder, &["objects"])),
+        &["no objects"],
+    );
     let lock = larder.lock("do\x1bor");
     let stuck = lock.lock().await.unwrap();
     let wait = || {
@@ -161,16 +212,25 @@ async fn an_operator_sees_who_holds_and_awaits_a_lock_and_ends_the_holders_sessi
     until_awaited(&larder, 1).await;
 
     let holder = survey(&larder)["objects"][0]["holders"][0]["session"].to_string();
-    let (fence, held) = (format!("do\\x1bor: fence {}", stuck.fence()), format!("held by session {holder}"));
+    let (fence, held) = (
+        format!("do\\x1bor: fence {}", stuck.fence()),
+        format!("held by session {holder}"),
+    );
     let listing = output(&mut command(&larder, &["objects", "do\x1bor"]));
-    assert_mentions(&listing, &[&fence, &held, "awaited by session", "embedded in process"]);
+    assert_mentions(
+        &listing,
+        &[&fence, &held, "awaited by session", "embedded in process"],
+    );
     let other = command(&larder, &["objects", "window"]).output().unwrap();
     assert_eq!(other.status.code(), Some(1));
 
     output(&mut command(&larder, &["end-session", &holder]));
     assert!(waiting.await.unwrap().unwrap().fence() > stuck.fence());
     assert_eq!(stuck.confirm().await, Err(Error::SessionEnded));
-    assert_mentions(&complaint(&mut command(&larder, &["end-session", &holder])), &["no session"]);
+    assert_mentions(
+        &complaint(&mut command(&larder, &["end-session", &holder])),
+        &["no session"],
+    );
 }
 
 #[tokio::test]
@@ -179,10 +239,18 @@ async fn damage_to_the_objects_is_reported_and_never_served() {
     let larder = Larder::start(Config::new(data.path())).await.unwrap();
     larder.reference("note").set(Some(b"quince")).await.unwrap();
     larder.stop().await.unwrap();
-    let check = || Command::new(LARDER).arg("check").arg(data.path()).output().unwrap();
+    let check = || {
+        Command::new(LARDER)
+            .arg("check")
+            .arg(data.path())
+            .output()
+            .unwrap()
+    };
     assert!(check().status.success());
 
-    let files = std::fs::read_dir(data.path()).unwrap().map(|it| it.unwrap().path());
+    let files = std::fs::read_dir(data.path())
+        .unwrap()
+        .map(|it| it.unwrap().path());
     for path in files {
         let mut bytes = std::fs::read(&path).unwrap();
         if let Some(offset) = bytes.windows(6).position(|it| it == b"quince") {
@@ -190,7 +258,10 @@ async fn damage_to_the_objects_is_reported_and_never_served() {
             std::fs::write(path, bytes).unwrap();
         }
     }
-    assert_mentions(&String::from_utf8(check().stdout).unwrap(), &["is damaged", "cluster.objects."]);
+    assert_mentions(
+        &String::from_utf8(check().stdout).unwrap(),
+        &["is damaged", "cluster.objects."],
+    );
     let mut member = Member::launch(&mut serve(data.path(), &[]));
     assert!(!member.await_exit().success());
     assert_mentions(&member.log(), &["cannot keep the locks and counters"]);
@@ -215,7 +286,10 @@ async fn a_recovery_keeps_the_counters_and_frees_the_locks_under_higher_fences()
 
     for number in [1, 2] {
         let mut recover = Command::new(LARDER);
-        recover.arg("recover").arg(directory(number)).arg("--accept-data-loss");
+        recover
+            .arg("recover")
+            .arg(directory(number))
+            .arg("--accept-data-loss");
         output(recover.arg(format!("--survivors={}", addresses[1..].join(","))));
     }
     let (behind, _ahead) = tokio::try_join!(start(1), start(2)).unwrap();

@@ -11,6 +11,7 @@ use serde_bytes::{ByteBuf, Bytes};
 pub const NAME_BYTES_MAX: usize = 1024;
 /// Every member keeps every reference in memory.
 pub const VALUE_BYTES_MAX: usize = 1 << 20;
+pub const TOTAL_BYTES_MAX: usize = 64 << 20;
 
 /// One request. An object appears when it is first used, and each kind has its own names.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -174,6 +175,8 @@ pub enum Failure {
     BadCount,
     #[error("the latch has not reached that round; ask for its round again")]
     FutureRound,
+    #[error("the objects take over {TOTAL_BYTES_MAX} bytes; destroy some, and keep data in maps")]
+    Full,
 }
 
 impl<'a> Call<'a> {

@@ -235,7 +235,7 @@ fn fault_of(failure: Failure, is_repeatable: bool) -> Fault {
         Failure::Unavailable => Code::Retryable,
         Failure::Unknown if is_repeatable => Code::TargetDisconnected,
         Failure::Unknown => Code::Indeterminate,
-        Failure::Overloaded => Code::Overload,
+        Failure::Overloaded | Failure::Full => Code::Overload,
         Failure::NameTooLong | Failure::ValueTooLarge | Failure::BadCount => Code::IllegalArgument,
         Failure::Destroyed => Code::ObjectDestroyed,
         Failure::SessionEnded => Code::SessionExpired,

@@ -6,6 +6,7 @@ mod cells;
 mod latch;
 mod lock;
 mod receipts;
+mod room;
 mod semaphore;
 mod sessions;
 pub mod survey;
@@ -22,6 +23,7 @@ use serde_bytes::ByteBuf;
 
 use self::latch::Latch;
 use self::receipts::Receipts;
+use self::room::Room;
 use self::semaphore::Semaphore;
 use self::sessions::Session;
 use self::waits::Queues;
@@ -54,6 +56,7 @@ pub struct Machine {
     destroyed: BTreeMap<Kind, BTreeSet<String>>,
     queues: Queues,
     receipts: Receipts,
+    room: Room,
     /// No session ends sooner.
     next_expiry: Option<Duration>,
     /// No wait runs out sooner.
@@ -98,6 +101,7 @@ impl Machine {
             let is_new = last.is_none_or(|(last, _)| *last < id) || planted!(ApplyResendTwice);
             if is_new && members.contains(&id.member) {
                 let progress = self.apply_batch(batch);
+                self.weigh_if_due(batch.calls.len());
                 let kept = progress.iter().map(worth_keeping).collect();
                 self.batches.insert(id.member, (id, kept));
                 if id.member == me {
@@ -151,8 +155,10 @@ impl Machine {
     pub fn expire_by_date(&mut self, date: larder_engine::Timestamp) {
         let now = Duration::from_millis(date.0);
         let last = self.local_date.replace(now).unwrap_or(now);
-        if now.saturating_sub(last) > Duration::from_secs(1) {
-            (self.sessions.clone().into_keys()).for_each(|id| _ = self.end_session(id));
+        for (id, session) in self.sessions.clone() {
+            if self.now + now.saturating_sub(last) > session.ends_at {
+                self.end_session(id);
+            }
         }
     }
 
@@ -182,6 +188,9 @@ impl Machine {
             && !matches!(call, Call::Destroy(..))
         {
             return Err(Failure::Destroyed);
+        }
+        if !self.has_room_for(&call) {
+            return Err(Failure::Full);
         }
         Ok(Some(match call {
             Call::Counter(name, call) => self.call_counter(name, call),

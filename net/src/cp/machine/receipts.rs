@@ -15,6 +15,8 @@ use crate::cp::{Answer, Caller, SessionId};
 const KEPT_FOR: Duration = Duration::from_secs(130);
 /// At least so many of all threads' latest calls are kept, within that time.
 const RECENT_CALLS: usize = 1 << 16;
+/// And the last calls of so many threads. Node.js has a new one for each acquisition.
+const RECENT_THREADS: usize = 1 << 18;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Receipts {
@@ -39,11 +41,8 @@ impl Receipts {
 
     pub fn put(&mut self, caller: &Caller, answer: &Answer) {
         let (session, uid) = (caller.session, caller.uid);
-        (self.by_thread.new).insert((session, caller.thread), (uid, answer.clone()));
-        if self.by_uid.new.len() >= RECENT_CALLS {
-            self.by_uid.age();
-        }
-        self.by_uid.new.insert((uid, session), answer.clone());
+        (self.by_thread).put((session, caller.thread), (uid, answer.clone()), RECENT_THREADS);
+        (self.by_uid).put((uid, session), answer.clone(), RECENT_CALLS);
     }
 
     pub fn fade(&mut self, now: Duration) {
@@ -58,6 +57,13 @@ impl Receipts {
 impl<K: Ord, V> Generations<K, V> {
     fn get(&self, key: &K) -> Option<&V> {
         self.new.get(key).or_else(|| self.old.get(key))
+    }
+
+    fn put(&mut self, key: K, value: V, kept: usize) {
+        if self.new.len() >= kept {
+            self.age();
+        }
+        self.new.insert(key, value);
     }
 
     fn age(&mut self) {

@@ -377,3 +377,18 @@ fn a_recovery_frees_everything_and_skips_the_fences_that_it_may_have_lost() {
     let session = it.session();
     assert!(session.0 > lost_fence && it.take_lock(session) > lost_fence);
 }
+
+#[test]
+fn full_objects_refuse_to_grow_until_one_is_destroyed_and_locks_go_on() {
+    let (mut it, value) = (Subject::default(), vec![0; 22 << 20]);
+    for name in ["a", "b", "c"] {
+        let set = ReferenceCall::Set(Some(Bytes::new(&value)));
+        it.call(Call::Reference(name, set)).unwrap();
+    }
+    let add = Call::Counter("count", CounterCall::AddAndGet(1));
+    assert_eq!(it.call(add), Err(Failure::Full));
+    let session = it.session();
+    assert!(it.take_lock(session) > 0);
+    it.call(Call::Destroy(Kind::Reference, "a")).unwrap();
+    assert_eq!(it.number(add), 1);
+}

@@ -41,7 +41,11 @@ impl Receipts {
 
     pub fn put(&mut self, caller: &Caller, answer: &Answer) {
         let (session, uid) = (caller.session, caller.uid);
-        (self.by_thread).put((session, caller.thread), (uid, answer.clone()), RECENT_THREADS);
+        (self.by_thread).put(
+            (session, caller.thread),
+            (uid, answer.clone()),
+            RECENT_THREADS,
+        );
         (self.by_uid).put((uid, session), answer.clone(), RECENT_CALLS);
     }
 

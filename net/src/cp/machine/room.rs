@@ -35,11 +35,16 @@ impl Machine {
                 else {
                     return true;
                 };
-                let (old, new) = (self.references.get(name).map(|it| it.len()), new.map(|it| it.len()));
+                let (old, new) = (
+                    self.references.get(name).map(|it| it.len()),
+                    new.map(|it| it.len()),
+                );
                 (new > old, new < old)
             }
             _ => {
-                let is_new = call.object().is_some_and(|(kind, name)| !self.has(kind, name));
+                let is_new = call
+                    .object()
+                    .is_some_and(|(kind, name)| !self.has(kind, name));
                 (is_new, !is_new && matches!(call, Call::Destroy(..)))
             }
         };

@@ -351,7 +351,3 @@ fn open(
     }
     Ok((file, state))
 }
-
-fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every length is known")
-}

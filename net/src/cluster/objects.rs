@@ -161,3 +161,60 @@ pub(super) fn read_state_without(body: &[u8]) -> Option<State> {
     let (group, end) = (ObjectGroup::default(), (0_u64, None::<(u64, EntryId)>));
     postcard::from_bytes(&[start, &encode(&group), log, &encode(&end)].concat()).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::state::{Entry, Payload};
+    use crate::cluster::{Command, Role, Table};
+
+    #[test]
+    fn a_file_from_before_the_objects_is_read() {
+        let (id, payload) = (EntryId { term: 1, index: 1 }, Payload::Blank);
+        let it = State {
+            applied: Table::new(3, 2, 1).into(),
+            log: [Entry { id, payload }].into(),
+            ..State::fresh()
+        };
+        let (applied, table) = (&it.applied, &it.applied.table);
+        let body = encode(&(
+            (it.uid, &it.charter, it.mark, it.behind, it.forgotten),
+            (&it.recovering, it.loss, &it.seen, it.vote),
+            (
+                applied.through,
+                applied.roster_entry,
+                table.version,
+                table.backups,
+            ),
+            (
+                &table.members,
+                table.next_member,
+                &table.roster,
+                &table.partitions,
+            ),
+            &it.log,
+        ));
+        assert_eq!(read_state_without(&body), Some(it));
+    }
+
+    #[test]
+    fn a_voter_of_the_objects_is_forgotten_only_once_their_latest_leader_lets_it_go() {
+        let (mut table, leaver) = (Table::new(3, 1, 0), MemberId(2));
+        let rest = BTreeSet::from([0, 1].map(MemberId));
+        table.apply(&Command::FoundObjects);
+        table.roster = Roster::of_voters(rest.clone());
+        table.members.get_mut(&leaver).unwrap().role = Role::Leaving;
+        let all = table.objects.voters.clone();
+        // A newer leader, a deposed one, a late repeat, and the newer leader again.
+        for (version, term, voters) in [(0, 5, &all), (1, 4, &rest), (0, 5, &rest), (1, 5, &rest)] {
+            assert!(!table.may_forget(leaver));
+            table.apply(&Command::ReserveVoters {
+                version,
+                term,
+                voters: voters.clone(),
+                is_settled: true,
+            });
+        }
+        assert!(table.may_forget(leaver));
+    }
+}

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_bytes::ByteBuf;
 use tokio::time::{sleep, timeout};
 
+use super::lingering::{LINGER_MAX, Lingering};
 use super::round::Round;
 use super::running::{Running, TICK};
 use crate::cluster::{
@@ -76,7 +77,9 @@ impl Running {
     async fn make_rounds(&self, term: u64) {
         let (replica, clock) = (&self.replica, &self.replica.shared.clock);
         let (mut looked_at, mut elapsed) = (clock.steady(), Duration::ZERO);
+        let mut lingering = Lingering::default();
         loop {
+            self.linger(&mut lingering).await;
             let now = clock.steady();
             elapsed += now.saturating_sub(looked_at).min(STEP_MAX);
             looked_at = now;
@@ -91,6 +94,7 @@ impl Running {
                 }
                 continue;
             }
+            lingering.note_round(batches.keys().copied());
             let round = Round {
                 term,
                 elapsed: std::mem::take(&mut elapsed),
@@ -101,6 +105,22 @@ impl Running {
             if self.group.write(calls).await.is_none() {
                 sleep(HURRIED_TICK).await;
             }
+        }
+    }
+
+    async fn linger(&self, lingering: &mut Lingering) {
+        let is_short = || {
+            let inbox = self.inbox.lock();
+            !inbox.is_empty() && lingering.misses(|member| inbox.contains_key(member))
+        };
+        if is_short() {
+            let waiting = async {
+                while is_short() {
+                    self.replica.round_wanted.notified().await;
+                }
+            };
+            let all_came = timeout(LINGER_MAX, waiting).await.is_ok();
+            lingering.note_wait(all_came);
         }
     }
 

@@ -13,6 +13,7 @@ mod files;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod leading;
+mod lingering;
 mod links;
 mod machine;
 mod outbox;

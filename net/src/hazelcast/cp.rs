@@ -34,6 +34,8 @@ const HEARTBEAT: Method = 0x1F03;
 const GENERATE_THREAD_ID: Method = 0x1F04;
 
 const DEFAULT_GROUP: &str = "default";
+/// Node.js sends null as an object of this type, after the usual hash.
+const NULL_TYPE: [u8; 4] = [0; 4];
 const NO_SESSION: i64 = -1;
 /// Enough for any reply but a reference's value, and an error.
 const REPLY_BYTES: usize = 48;
@@ -304,9 +306,8 @@ fn read_count(fields: &mut Reader) -> Result<u32, Fault> {
 }
 
 fn read_value<'a>(fields: &mut Reader<'a>) -> Result<Option<&'a Value>, Fault> {
-    Ok(fields
-        .read::<Option<Data>>()?
-        .map(|Data(blob)| Value::new(blob)))
+    let blob = fields.read::<Option<Data>>()?.map(|Data(blob)| blob);
+    Ok(blob.filter(|it| it[4..] != NULL_TYPE).map(Value::new))
 }
 
 /// A negative time has no end.

@@ -56,7 +56,7 @@ impl State {
         contacts: Contacts,
         clock: &dyn Clock,
     ) -> Result<(), Error> {
-        self.store.become_replica()?;
+        self.store.become_replica();
         let receipts = (self.names).open(&mut self.store, receipt::MAP_NAME, Placement::Spread)?;
         self.shared = Some(SharedWithPeers {
             replication: Replication::new(me, table.clone(), contacts.clone(), clock.steady()),

@@ -59,6 +59,7 @@ pub const FAULTS: &[&str] = &[
     "undrain",
     "remove",
     "abandon",
+    "change the address of",
     "wipe the disk of",
     "bring back the removed member",
 ];
@@ -160,7 +161,7 @@ pub const PLANTED: &[Planted] = &[
     planted(Bug::IgnoreKeyLock, Invariant::Linearizable, 300),
     planted(Bug::DropErrorReply, Invariant::RepliesMatch, 300),
     planted(Bug::ApplyResendTwice, Invariant::RepliesMatch, 1000),
-    planted(Bug::ExpireSessionByLocalClock, Invariant::Raft, 100),
+    planted(Bug::ExpireSessionByLocalClock, Invariant::Raft, 300),
     planted(Bug::ReuseFenceAfterRestart, Invariant::Raft, 100),
     planted(Bug::UnseededOrder, Invariant::Repeatable, 1000),
 ];

@@ -23,7 +23,7 @@ pub use self::near_cache::NearCache;
 pub use self::topics::Subscriber;
 pub use self::whole_map::Listing;
 use super::network::Socket;
-use super::process::{HAZELCAST_PORT, NIFI_PORT, REDIS_PORT, address_of};
+use super::process::{HAZELCAST_PORT, NIFI_PORT, REDIS_PORT};
 use super::request::{Answer, Key, Request, Space, Text};
 use super::time::now;
 use super::violation::{Invariant, Violation};
@@ -299,7 +299,7 @@ impl Line {
         client: u64,
     ) -> Result<Self, Trouble> {
         let port = [NIFI_PORT, REDIS_PORT, HAZELCAST_PORT][protocol as usize];
-        let stream = TcpStream::connect(address_of(member, port)).await;
+        let stream = TcpStream::connect(world.address_of(member, port)).await;
         let stream = stream.map_err(|error| Trouble::Refused(error.to_string()))?;
         let mut line = Self {
             stream: BufReader::new(world.network().adopt(stream)),

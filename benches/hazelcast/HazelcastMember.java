@@ -22,6 +22,10 @@ public final class HazelcastMember {
         network.getJoin().getMulticastConfig().setEnabled(false);
         var members = Arrays.stream(args).skip(1).map(port -> LOOPBACK + ":" + port).toList();
         network.getJoin().getTcpIpConfig().setEnabled(members.size() > 1).setMembers(members);
+        boolean hasCp = Boolean.parseBoolean(System.getenv("HAS_CP"));
+        if (hasCp) {
+            config.getCPSubsystemConfig().setCPMemberCount(members.size());
+        }
 
         HazelcastInstance member = Hazelcast.newHazelcastInstance(config);
         while (member.getCluster().getMembers().size() < members.size()) {
@@ -31,6 +35,10 @@ public final class HazelcastMember {
         while (member.getPartitionService().getPartition(0).getOwner() == null
                 || !member.getPartitionService().isClusterSafe()) {
             Thread.sleep(100);
+        }
+        if (hasCp) {
+            // It waits until the default group has a leader.
+            member.getCPSubsystem().getAtomicLong("ready").get();
         }
         System.out.println("Hazelcast is ready");
     }

@@ -6,6 +6,7 @@ mod cluster;
 mod compare;
 mod generator;
 mod load;
+mod objects;
 mod protocol;
 mod side;
 mod units;
@@ -22,6 +23,8 @@ enum Command {
     Compare(compare::Options),
     /// Start three members, and print Markdown tables of their speed and their failovers.
     Cluster(cluster::Options),
+    /// Measure a counter and a lock on three members, beside Hazelcast 5.4.
+    Cp(objects::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -29,5 +32,6 @@ fn main() -> anyhow::Result<()> {
         Command::Load(options) => load::run(&options),
         Command::Compare(options) => compare::run(&options),
         Command::Cluster(options) => cluster::run(&options),
+        Command::Cp(options) => objects::run(&options),
     }
 }

@@ -11,9 +11,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 
-use self::isolation::Core;
+pub use self::isolation::Core;
 use self::plan::{Plan, Row};
-use self::server::Server;
+pub use self::server::Server;
 use crate::generator::{Length, Load, Measurement};
 use crate::protocol::Protocol;
 use crate::side::{Program, Side};
@@ -146,7 +146,7 @@ impl Contender {
             |a: &Trial, b: &Trial| start_of(program, &a.row) == start_of(program, &b.row);
         for trials in self.trials.chunk_by_mut(same_start) {
             let first = trials[0].row;
-            let server = Server::start(program, protocol, &first, core)?;
+            let server = Server::start(program, protocol, first.members, first.durability, core)?;
             if first.weighs_entries {
                 let bytes =
                     weigh_entries(&server, program, &first.warm_up).context("warming up")?;

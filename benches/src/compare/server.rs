@@ -13,10 +13,9 @@ use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal
 use tempfile::TempDir;
 
 use super::isolation::Core;
-use super::plan::Row;
 use crate::generator::{self, Load, Measurement, Target};
 use crate::protocol::{Partitions, Protocol};
-use crate::side::{Launch, Ports, Program, work_directory};
+use crate::side::{Durability, Launch, Ports, Program, work_directory};
 use crate::usage::Usage;
 
 const START_MAX: Duration = Duration::from_secs(120);
@@ -27,6 +26,8 @@ const LOG: &str = "log";
 
 pub struct Server {
     members: Vec<Member>,
+    /// For each member's clients.
+    ports: Vec<u16>,
     target: Target,
 }
 
@@ -36,10 +37,17 @@ struct Member {
 }
 
 impl Server {
-    pub fn start(program: &dyn Program, protocol: Protocol, row: &Row, core: Core) -> Result<Self> {
-        let all_ports = free_ports(row.members)?;
+    pub fn start(
+        program: &dyn Program,
+        protocol: Protocol,
+        members: usize,
+        durability: Durability,
+        core: Core,
+    ) -> Result<Self> {
+        let all_ports = free_ports(members)?;
         let mut server = Self {
             members: Vec::new(),
+            ports: all_ports.iter().map(|it| it.client).collect(),
             target: Target {
                 protocol,
                 port: all_ports[0].client,
@@ -51,7 +59,7 @@ impl Server {
             let directory = TempDir::with_prefix_in("run-", work_directory())?;
             let launch = Launch {
                 protocol,
-                durability: row.durability,
+                durability,
                 data: directory.path().join("data"),
                 ports,
                 members: &all_ports,
@@ -67,6 +75,14 @@ impl Server {
             server.await_balance()?;
         }
         Ok(server)
+    }
+
+    pub fn ports(&self) -> &[u16] {
+        &self.ports
+    }
+
+    pub fn pids(&self) -> &[u32] {
+        &self.target.pids
     }
 
     pub fn run(&self, load: &Load) -> Result<Measurement> {

@@ -13,7 +13,7 @@ use std::net::TcpStream;
 use anyhow::Result;
 use clap::ValueEnum;
 
-pub use self::hazelcast::{Hazelcast, Partitions};
+pub use self::hazelcast::{CpCall, CpCodec, CpReply, Hazelcast, Partitions};
 pub use self::nifi::Nifi;
 pub use self::resp::Resp;
 use crate::generator::data::{KEY_BYTES, Value};

@@ -10,6 +10,8 @@ use super::java::Jdk;
 use super::{Durability, Launch, Program, output_of, work_directory, workspace};
 
 const VERSION: &str = "5.7.0";
+/// The last whose free edition has the CP subsystem.
+const VERSION_WITH_CP: &str = "5.4.0";
 const JAVA_MIN: u32 = 17;
 /// Several times what its entries need, so that the collector has room to spare.
 const HEAP: [&str; 2] = ["-Xms2g", "-Xmx2g"];
@@ -27,20 +29,22 @@ pub struct Hazelcast {
     jdk: PathBuf,
     class_path: String,
     title: String,
+    has_cp: bool,
 }
 
 impl Hazelcast {
-    pub fn install() -> Result<Self> {
+    pub fn install(has_cp: bool) -> Result<Self> {
+        let version = if has_cp { VERSION_WITH_CP } else { VERSION };
         let jdk = Jdk::find("Hazelcast", JAVA_MIN)?;
-        let home = work_directory().join(format!("hazelcast-{VERSION}"));
-        let jar = home.join(format!("hazelcast-{VERSION}.jar"));
+        let home = work_directory().join(format!("hazelcast-{version}"));
+        let jar = home.join(format!("hazelcast-{version}.jar"));
         if !jar.exists() {
             eprintln!("installing Hazelcast in {}", home.display());
             fs::create_dir_all(&home)?;
             output_of(
                 Command::new("mvn")
                     .args(["--batch-mode", "--quiet", "dependency:copy"])
-                    .arg(format!("-Dartifact=com.hazelcast:hazelcast:{VERSION}"))
+                    .arg(format!("-Dartifact=com.hazelcast:hazelcast:{version}"))
                     .arg("-DoutputDirectory=.")
                     .current_dir(&home),
             )?;
@@ -49,9 +53,10 @@ impl Hazelcast {
         let source = workspace().join("benches/hazelcast/HazelcastMember.java");
         jdk.compile(&source, &class_path, &home.join("classes"))?;
         Ok(Self {
-            title: format!("Hazelcast {VERSION} (Java {})", jdk.version),
+            title: format!("Hazelcast {version} (Java {})", jdk.version),
             jdk: jdk.home,
             class_path,
+            has_cp,
         })
     }
 }
@@ -70,6 +75,7 @@ impl Program for Hazelcast {
         command.env("HZ_PHONE_HOME_ENABLED", "false");
         command.args(HEAP).args(OPENINGS);
         command.args(["--class-path", &self.class_path, "HazelcastMember"]);
+        command.env("HAS_CP", self.has_cp.to_string());
         command.arg(launch.ports.client.to_string());
         command.args(launch.members.iter().map(|ports| ports.client.to_string()));
         command

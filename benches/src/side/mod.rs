@@ -29,13 +29,18 @@ impl Side {
     /// Builds or downloads the server, unless that was done before.
     pub fn install(self) -> Result<Box<dyn Program>> {
         Ok(match self {
-            Self::Hazelcast => Box::new(hazelcast::Hazelcast::install()?),
+            Self::Hazelcast => Box::new(hazelcast::Hazelcast::install(false)?),
             Self::Larder => Box::new(larder::Larder::install()?),
             Self::Nifi => Box::new(nifi::Nifi::install()?),
             Self::Redis => Box::new(redis::Redis::install("Redis")?),
             Self::Valkey => Box::new(redis::Redis::install("Valkey")?),
         })
     }
+}
+
+/// Every member is one of the CP subsystem's.
+pub fn hazelcast_with_cp() -> Result<Box<dyn Program>> {
+    Ok(Box::new(hazelcast::Hazelcast::install(true)?))
 }
 
 /// What has happened to a write by the time it is acknowledged.

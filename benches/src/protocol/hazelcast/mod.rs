@@ -1,12 +1,14 @@
 //! Hazelcast's client protocol: get, set and putIfAbsent on one map, with string keys and byte
 //! arrays for values. Replies come in any order, and name their request.
 
+mod cp;
 mod session;
 
 use std::net::TcpStream;
 
 use anyhow::Result;
 
+pub use self::cp::{CpCall, CpCodec, CpReply};
 pub use self::session::Partitions;
 use super::{Addressee, Codec, Verdict, expect};
 use crate::generator::data::{KEY_BYTES, Value};

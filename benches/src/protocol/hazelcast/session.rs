@@ -138,7 +138,7 @@ pub fn authenticate(stream: &mut TcpStream) -> Result<Vec<Part>> {
     Ok(reply)
 }
 
-fn read_message(mut stream: impl Read) -> Result<Vec<Part>> {
+pub fn read_message(mut stream: impl Read) -> Result<Vec<Part>> {
     let (mut parts, mut outer) = (Vec::new(), Vec::new());
     loop {
         let mut header = [0; FRAME_HEADER_BYTES];

@@ -14,6 +14,7 @@ extern crate larder_engine;
 pub mod clock;
 pub mod cluster;
 pub mod connection;
+pub mod cp;
 #[cfg(madsim)]
 pub mod disk_delay;
 pub mod event;

@@ -10,6 +10,7 @@ mod settings;
 mod space;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(crate) use entry::unreadable;
 pub use entry::{Entry, Found, Revision};
@@ -21,12 +22,13 @@ pub use space::Intent;
 pub(crate) use space::Space;
 
 use crate::chores::Chores;
+use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::format::record::{HEADER_BYTES_MAX, Source};
 use crate::index::{Column, Place, UNSET};
 use crate::log::{Ending, Flush, Flushed, Log, Position, Span};
 use crate::map::{CATALOGUE, Key, Map, MapState, grown, prefetch_entries};
-use crate::options::{Durability, Options};
+use crate::options::{Durability, Geometry, Options};
 use crate::replica::Replica;
 use crate::value::SMALL_VALUE_BYTES_MAX;
 
@@ -103,6 +105,16 @@ impl Store {
     /// Every map, by name.
     pub fn maps(&self) -> impl Iterator<Item = (&str, Map)> {
         self.names.iter().map(|(name, &map)| (name.as_str(), map))
+    }
+
+    /// Where its files are.
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.log.segments().volume.0.clone()
+    }
+
+    /// The sizes that it is built from.
+    pub fn geometry(&self) -> Geometry {
+        self.log.geometry()
     }
 
     /// What its keys are hashed with.

@@ -17,7 +17,7 @@ use super::session::{Opened, Session};
 use super::view::View;
 use super::waiting::Waiting;
 use super::wire::{Call, Decoder, Message, Request, Unreadable, Uuid};
-use super::{Guest, Hazelcast, PREFIX, client, keyed, unsupported};
+use super::{Guest, Hazelcast, PREFIX, client, cp, keyed, unsupported};
 use crate::connection::{BATCH_REQUESTS_MAX, Connection, Hangup, Input, Stream};
 use crate::names::Placement;
 
@@ -184,6 +184,11 @@ impl<'h, S: Stream> Conversation<'h, S> {
     ) -> Result<(), Hangup> {
         let mut served = 0;
         while let rest @ [first, ..] = &requests[served..] {
+            if cp::serves(first.call) && self.session.client.is_some() {
+                self.serve_cp(first);
+                served += 1;
+                continue;
+            }
             let since = waiting_since.get(served..).unwrap_or_default();
             let mut batch = Batch::expecting(rest.len().min(BATCH_REQUESTS_MAX), since);
             _ = rest

@@ -16,12 +16,14 @@ pub struct Fault {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Code {
     Authentication = 3,
+    ObjectDestroyed = 14,
     Hazelcast = 18,
     Overload = 20,
     /// For code that only a JVM could run. Spring Session falls back on exactly this one.
     Serialization = 21,
     IllegalArgument = 23,
     IllegalMonitorState = 26,
+    IllegalState = 27,
     InvalidConfiguration = 32,
     Query = 40,
     ResultTooLarge = 41,
@@ -32,6 +34,8 @@ pub enum Code {
     TargetDisconnected = 52,
     Unsupported = 61,
     Indeterminate = 80,
+    SessionExpired = 85,
+    WaitCancelled = 86,
 }
 
 impl Fault {

@@ -1,4 +1,4 @@
-//! Hazelcast's client protocol: maps and topics, for its stock 4.x and 5.x clients.
+//! Hazelcast's client protocol: maps, topics and CP objects, for its stock 4.x and 5.x clients.
 //!
 //! A client has one connection to a member for all its threads, so replies may overtake each other.
 //! Requests on keys are served in a `batch`, and one that meets a lock is left `waiting`. Those on
@@ -9,6 +9,7 @@ mod batch;
 mod catalog;
 mod client;
 mod conversation;
+mod cp;
 mod errands;
 mod fault;
 mod keyed;

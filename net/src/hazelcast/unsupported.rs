@@ -8,7 +8,7 @@ const ON_THE_CLIENT: &str = "do the work in the client";
 const COMPARE_AND_SET: &str = "use lock, get, set and unlock, or replace with the old value";
 
 /// A structure's name, the numbers of its services, its name in proxies, and an alternative.
-const STRUCTURES: [(&str, &[u8], &str, &str); 19] = [
+const STRUCTURES: [(&str, &[u8], &str, &str); 20] = [
     (
         "MultiMap",
         &[0x02],
@@ -97,7 +97,7 @@ const STRUCTURES: [(&str, &[u8], &str, &str); 19] = [
         "FlakeIdGenerator",
         &[0x1C],
         "hz:impl:flakeIdGeneratorService",
-        "use UUIDs",
+        "use UUIDs, or an IAtomicLong",
     ),
     (
         "PNCounter",
@@ -108,10 +108,16 @@ const STRUCTURES: [(&str, &[u8], &str, &str); 19] = [
     ("SQL", &[0x21], "", "use predicates, such as Predicates.sql"),
     ("Jet", &[0xFE], "", ON_THE_CLIENT),
     (
-        "the CP subsystem",
-        &[0x07, 0x09, 0x0A, 0x0B, 0x0C, 0x1E, 0x1F, 0x22, 0x23],
+        "watching the CP subsystem",
+        &[0x22],
         "",
-        "use an IMap's key locks",
+        "use `larder objects`",
+    ),
+    (
+        "CPMap",
+        &[0x23],
+        "",
+        "use an IMap, which is linearizable here",
     ),
 ];
 
@@ -169,7 +175,7 @@ pub fn not_built(feature: &str, instead: &str) -> Fault {
     Fault::new(Code::Unsupported, message)
 }
 
-fn without_jvm(code: Code, feature: &str, instead: &str) -> Fault {
+pub fn without_jvm(code: Code, feature: &str, instead: &str) -> Fault {
     let message = format!("{feature} needs a JVM, which Larder does not have; {instead}");
     Fault::new(code, message)
 }

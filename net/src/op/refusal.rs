@@ -75,11 +75,7 @@ impl Refusal {
         }
     }
 
-    pub(crate) fn check_size(
-        what: &'static str,
-        bytes: usize,
-        bytes_max: usize,
-    ) -> Result<(), Self> {
+    pub fn check_size(what: &'static str, bytes: usize, bytes_max: usize) -> Result<(), Self> {
         Ok(Error::check_size(what, bytes as u64, bytes_max as u64)?)
     }
 }

@@ -7,6 +7,7 @@ pub mod members;
 pub mod values;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Command, FromArgMatches};
 use larder_engine::Options;
+use larder_net::cp::ObjectOptions;
 use larder_net::hazelcast::{self, HazelcastOptions};
 use larder_net::nifi::Cache;
 use larder_net::redis::{DATABASES, RedisOptions};
@@ -31,6 +33,7 @@ pub struct Settings {
     pub store: Options,
     pub value_bytes_max: usize,
     pub stale_read_maps: BTreeSet<String>,
+    pub objects: ObjectOptions,
     pub redis: RedisOptions,
     /// The ports that are on, apart from the peer port.
     pub addresses: Vec<(Door, SocketAddr)>,
@@ -89,18 +92,28 @@ pub fn with_variables(command: Command) -> Command {
 impl Settings {
     /// Reads the file that `given` names, and then the command line again on top of it.
     pub fn gather(parser: Command, given: &Flags) -> Result<Self> {
-        let file = given
-            .config
-            .as_deref()
-            .map(File::read)
-            .transpose()?
-            .unwrap_or_default();
+        let file = File::named_by(given)?;
         let matches = parser
             .mut_subcommand("serve", |serve| file.as_defaults(serve))
             .get_matches();
         let matches = matches
             .subcommand_matches("serve")
             .expect("the command is the same");
+        Self::of(matches, file, false)
+    }
+
+    /// The same for an embedded member, whose `parser` is of the flags alone.
+    pub fn parse(parser: Command, arguments: &[OsString]) -> Result<Self> {
+        let given = Flags::from_arg_matches(&parser.clone().try_get_matches_from(arguments)?)?;
+        let file = File::named_by(&given)?;
+        Self::of(
+            &file.as_defaults(parser).try_get_matches_from(arguments)?,
+            file,
+            true,
+        )
+    }
+
+    fn of(matches: &ArgMatches, file: File, is_embedded: bool) -> Result<Self> {
         let flags = Flags::from_arg_matches(matches)?;
 
         let data = data_directory(&flags, matches)?;
@@ -108,7 +121,7 @@ impl Settings {
             databases: flags.redis_db.into_iter().collect(),
             in_memory: data.is_none(),
         };
-        check_map_names(&file, &redis)?;
+        check_map_names(&file, &redis, is_embedded)?;
         check_backups(&file, flags.cluster.backups)?;
         flags.cluster.check()?;
         Ok(Self {
@@ -124,6 +137,10 @@ impl Settings {
             },
             value_bytes_max: flags.max_value_bytes,
             stale_read_maps: file.stale_read_maps,
+            objects: ObjectOptions {
+                session_lifetime: flags.session_ttl,
+                sessionless_semaphores: flags.jdk_semaphores.into_iter().collect(),
+            },
             redis,
             addresses: addresses(&flags.ports)?,
             threads: flags
@@ -158,14 +175,14 @@ fn data_directory(flags: &Flags, matches: &ArgMatches) -> Result<Option<PathBuf>
     Ok((!flags.in_memory || precedence.is_lt()).then_some(data))
 }
 
-/// A limit under a mistyped name would quietly limit nothing.
-fn check_map_names(file: &File, redis: &RedisOptions) -> Result<()> {
+/// A limit under a mistyped name would quietly limit nothing. An embedding program may use any.
+fn check_map_names(file: &File, redis: &RedisOptions, is_embedded: bool) -> Result<()> {
     let mut served: BTreeSet<_> = (0..DATABASES)
         .map(|database| redis.map_name(database))
         .collect();
     served.extend([Cache::Map, Cache::Set].map(|cache| cache.name().into()));
     for name in file.maps.keys() {
-        if !served.contains(name) && !name.starts_with(hazelcast::PREFIX) {
+        if !is_embedded && !served.contains(name) && !name.starts_with(hazelcast::PREFIX) {
             let served = Vec::from_iter(served).join(", ");
             bail!(
                 "the settings file has limits for {name:?}, a map that no port serves; use one of \

@@ -90,6 +90,11 @@ impl Errands {
         Ok(())
     }
 
+    /// For whatever else is answered later.
+    pub fn replies(&self) -> Arc<Mailbox<Reply>> {
+        self.replies.clone()
+    }
+
     pub fn take_replies(&self) -> Result<impl Iterator<Item = Vec<u8>> + use<>, Hangup> {
         let replies = self.replies.take().map_err(|_| Hangup::NotReading)?;
         Ok(replies.into_iter().map(|Reply(bytes)| bytes))

@@ -5,6 +5,7 @@ mod design;
 mod hazelcast;
 mod historic;
 mod membership;
+mod objects;
 mod promises;
 
 use larder_engine::planted::Bug;

@@ -8,7 +8,9 @@ use std::process::Command;
 fn simulations() {
     let status = Command::new(env!("CARGO"))
         .args(["test", "--locked", "--package", env!("CARGO_PKG_NAME")])
-        .args(["--lib", "--tests", "--no-fail-fast", "--target-dir"])
+        .args(["--lib", "--tests", "--no-fail-fast"])
+        // The same build as `sim/run` uses.
+        .args(["--profile", "simulation", "--target-dir"])
         .arg(concat!(env!("CARGO_TARGET_TMPDIR"), "/madsim"))
         .env("CARGO_ENCODED_RUSTFLAGS", "--cfg=madsim")
         .status()

@@ -179,6 +179,17 @@ pub enum Failure {
     Full,
 }
 
+impl Caller {
+    /// Those who await a latch have neither a session nor a thread.
+    pub(super) fn awaiting_latch(uid: u128) -> Self {
+        Self {
+            session: None,
+            thread: 0,
+            uid,
+        }
+    }
+}
+
 impl<'a> Call<'a> {
     pub fn object(&self) -> Option<(Kind, &'a str)> {
         Some(match *self {
@@ -190,6 +201,16 @@ impl<'a> Call<'a> {
             Self::Destroy(kind, name) => (kind, name),
             _ => return None,
         })
+    }
+
+    /// Who makes it, if it is one that may wait.
+    pub(super) fn waiter(&self) -> Option<Caller> {
+        match *self {
+            Self::Lock(_, LockCall::Acquire(caller, _))
+            | Self::Semaphore(_, SemaphoreCall::Acquire(caller, ..)) => Some(caller),
+            Self::Latch(_, LatchCall::Await { uid, .. }) => Some(Caller::awaiting_latch(uid)),
+            _ => None,
+        }
     }
 
     /// Whether making it again, after [`Failure::Unknown`], does no harm and gives a true answer.

@@ -79,6 +79,9 @@ impl Running {
         let (mut looked_at, mut elapsed) = (clock.steady(), Duration::ZERO);
         let mut lingering = Lingering::default();
         loop {
+            while replica.saver.is_far_behind() {
+                sleep(HURRIED_TICK).await;
+            }
             self.linger(&mut lingering).await;
             let now = clock.steady();
             elapsed += now.saturating_sub(looked_at).min(STEP_MAX);
@@ -155,6 +158,7 @@ impl Running {
                     };
                     if shared.resigns.is_cancelled()
                         || !roster.has_voter(me)
+                        || self.replica.saver.is_far_behind()
                         || outreached_ticks >= OUTREACHED_TICKS
                     {
                         tracing::info!(%heir, "passing on the lead of the locks and counters");

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_bytes::ByteBuf;
 use tokio::time::Instant;
 
-use super::machine::News;
+use super::machine::{Machine, News};
 use super::round::{Batch, BatchId, Ticket};
 use super::{Answer, Failure};
 
@@ -42,8 +42,6 @@ struct Pending {
     call: Vec<u8>,
     reply: Reply,
     since: Instant,
-    /// An earlier copy has been applied, so giving up is no refusal.
-    is_resend: bool,
 }
 
 impl Outbox {
@@ -52,7 +50,7 @@ impl Outbox {
             true => Failure::Unavailable,
             false if self.queued_bytes > QUEUED_BYTES_MAX => Failure::Overloaded,
             false => {
-                self.queue(call, reply, false);
+                self.queue(call, reply);
                 return Replies::default();
             }
         };
@@ -107,12 +105,14 @@ impl Outbox {
         replies
     }
 
-    /// After a snapshot, which may have skipped the end of any wait. Each has a uid, so it gets its
-    /// result or its old place.
-    pub fn ask_again_for_parked(&mut self) {
-        for pending in std::mem::take(&mut self.parked).into_values() {
-            self.queue(pending.call, pending.reply, true);
-        }
+    /// After a snapshot, which may have skipped the end of any wait. To ask again instead could take
+    /// a lock for a caller who has long since had it through another member.
+    pub fn ended_waits(&self, machine: &Machine) -> Vec<(Ticket, Answer)> {
+        let ended = self.parked.iter().filter_map(|(&ticket, pending)| {
+            let call = postcard::from_bytes(&pending.call).expect("it was encoded here");
+            Some((ticket, machine.progress_of(&call, ticket)?))
+        });
+        ended.collect()
     }
 
     /// Gives up the calls that have had their time.
@@ -142,22 +142,17 @@ impl Outbox {
         while self.queued.front().is_some_and(&is_due)
             && let Some(pending) = self.take_queued()
         {
-            let failure = match pending.is_resend {
-                true => Failure::Unknown,
-                false => Failure::Unavailable,
-            };
-            replies.push((pending.reply, Err(failure)));
+            replies.push((pending.reply, Err(Failure::Unavailable)));
         }
         Replies(replies)
     }
 
-    fn queue(&mut self, call: Vec<u8>, reply: Reply, is_resend: bool) {
+    fn queue(&mut self, call: Vec<u8>, reply: Reply) {
         self.queued_bytes += call.len() + CALL_OVERHEAD_BYTES;
         self.queued.push_back(Pending {
             call,
             reply,
             since: Instant::now(),
-            is_resend,
         });
     }
 

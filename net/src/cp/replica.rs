@@ -309,8 +309,14 @@ impl Keeper for Replica {
             tracing::debug!(index, "installed a snapshot of the objects");
             let ended_waits = Vec::new();
             self.shared.hear(News { batch, ended_waits });
-            self.shared.outbox.lock().ask_again_for_parked();
-            self.shared.outbox_changed.notify_one();
+            let ended_waits = {
+                let state = self.state();
+                self.shared.outbox.lock().ended_waits(&state.machine)
+            };
+            self.shared.hear(News {
+                batch: None,
+                ended_waits,
+            });
             Ok(())
         })
     }
@@ -341,7 +347,7 @@ fn image_of(machine: &Machine, milestone: Milestone) -> Image {
     Image { milestone, machine }
 }
 
-fn weight_of(entry: &Entry) -> usize {
+pub fn weight_of(entry: &Entry) -> usize {
     match &entry.payload {
         Payload::Calls(round) => ENTRY_OVERHEAD_BYTES + round.len(),
         _ => ENTRY_OVERHEAD_BYTES,

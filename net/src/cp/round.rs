@@ -14,7 +14,7 @@ pub struct Round {
     pub term: u64,
     /// Since the leader's last round.
     pub elapsed: Duration,
-    /// Microseconds since 1970, where the very first round starts the fences and ids.
+    /// Microseconds since 1970, to which a term's first round raises the fences and ids.
     pub date_micros: i64,
     pub batches: Vec<Batch>,
 }

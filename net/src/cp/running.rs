@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use larder_engine::Error;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::files::{Files, Recalled};
 use super::replica::Replica;
 use super::round::{Batch, BatchId};
 use super::saver::FULL_DISK_RETRY_INTERVAL;
 use super::{ObjectsError, Shared};
-use crate::cluster::{Command, Group, Keeper, MemberId, ObjectGroup, Purging};
+use crate::cluster::{Cluster, Command, EntryId, Group, Keeper, MemberId, ObjectGroup, Purging};
 use crate::member::off_thread;
 
 pub const TICK: Duration = Duration::from_millis(100);
@@ -23,6 +23,7 @@ pub const TICK: Duration = Duration::from_millis(100);
 const RESEND_INTERVAL: Duration = Duration::from_millis(500);
 /// After this many, a new link is the better bet.
 const RESENDS_PER_LINK: u32 = 4;
+const MARK_SAVING_INTERVAL: Duration = Duration::from_secs(1);
 const GATHERING_ROUNDS_MAX: usize = 4;
 const PURGING: Purging = Purging {
     entries_per_snapshot: None,
@@ -46,8 +47,13 @@ impl Shared {
         let life = recalled.standing.promises + 1;
         let replica = Arc::new(Replica::new(self.clone(), me, &record, recalled));
         self.start_saving(&replica, files);
-        if !replica.saver.save().await {
-            return Ok(());
+        let mut saving = Box::pin(replica.saver.save());
+        loop {
+            match timeout(TICK, &mut saving).await {
+                Ok(true) => break drop(saving),
+                Ok(false) => return Ok(()),
+                Err(_) => self.give_up_late_calls(),
+            }
         }
         if let Some(cluster) = &self.cluster {
             cluster.save_object_promises().await?;
@@ -64,6 +70,7 @@ impl Shared {
         if let Some(cluster) = &self.cluster {
             self.spawn(running.clone().keep_links(cluster.clone()));
             self.spawn(running.clone().keep_shaping(cluster.clone()));
+            self.spawn(running.clone().keep_saving_marks(cluster.clone()));
         }
         running.keep_watch().await
     }
@@ -199,6 +206,21 @@ impl Running {
             shared.give_up_late_calls();
             shared.outbox_changed.notify_one();
             sleep(TICK).await;
+        }
+    }
+
+    /// What peers have said of their saves is how an old directory is found out. The table may be
+    /// quiet for months, and a crash must not make us forget it.
+    async fn keep_saving_marks(self: Arc<Self>, cluster: Cluster) {
+        let mut saved_through = [EntryId::default(); 2];
+        loop {
+            sleep(MARK_SAVING_INTERVAL).await;
+            // Once more after the last entry, since the marks come later, with the heartbeats.
+            let last = self.replica.last_entry();
+            if saved_through[0] != last && cluster.save_object_promises().await.is_err() {
+                return;
+            }
+            saved_through = [saved_through[1], last];
         }
     }
 

@@ -9,9 +9,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::files::{Change, Files};
+use super::replica::weight_of;
 use crate::member::off_thread;
 
 pub const FULL_DISK_RETRY_INTERVAL: Duration = Duration::from_millis(200);
+const QUEUED_BYTES_MAX: usize = if cfg!(madsim) { 16 << 10 } else { 32 << 20 };
 const TIDY_AFTER: Duration = Duration::from_millis(200);
 
 /// Dropped without a call if the save fails or the member stops.
@@ -27,6 +29,8 @@ pub struct Saver {
 struct Queue {
     changes: Vec<Change>,
     waiters: Vec<Waiter>,
+    /// Of the entries among the changes.
+    bytes: usize,
 }
 
 impl Saver {
@@ -41,8 +45,18 @@ impl Saver {
     /// it waits for the next that does.
     pub fn note(&self, change: Change) {
         if let Some(queue) = &mut *self.queue.lock() {
+            if let Change::Append(entries) = &change {
+                queue.bytes += entries.iter().map(weight_of).sum::<usize>();
+            }
             queue.changes.push(change);
         }
+    }
+
+    /// Raft commits on the other voters' disks alone, so nothing else holds up a leader whose own
+    /// is full or stalled.
+    pub fn is_far_behind(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.as_ref().is_some_and(|it| it.bytes > QUEUED_BYTES_MAX)
     }
 
     /// Calls `then` once every change so far is on disk.
@@ -96,7 +110,9 @@ impl Saver {
                 tidied?;
                 continue;
             }
-            let Queue { changes, waiters } = self.take_if_awaited();
+            let Queue {
+                changes, waiters, ..
+            } = self.take_if_awaited();
             if waiters.is_empty() {
                 continue;
             }

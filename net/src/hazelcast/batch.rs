@@ -253,7 +253,7 @@ impl<S: Stream> Conversation<'_, S> {
                     }
                     if is_barred(&outcomes[op], answer) {
                         let since = batch.waiting_since.get(number).copied();
-                        Box::pin(self.wait_for_lock(step.request, map, key, since, patience)).await
+                        self.wait_for_lock(step.request, map, key, since, patience)
                     } else if answer == Answer::Value {
                         self.answer_with_value(call, op).await?
                     } else if answer == Answer::EntryView {

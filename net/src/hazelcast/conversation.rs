@@ -303,7 +303,10 @@ impl<'h, S: Stream> Conversation<'h, S> {
             self.listeners.forget_idle_locks();
         }
         for reply in self.errands.take_replies()? {
-            self.connection.output.extend(reply);
+            self.connection.output.extend(reply.head);
+            if let Some(blob) = reply.blob {
+                self.connection.output.extend_from_slice(&blob);
+            }
             if self.connection.is_output_full() {
                 self.connection.send_output().await?;
             }

@@ -120,11 +120,17 @@ impl<S: Stream> Conversation<'_, S> {
         let (replies, is_repeatable) = (self.errands.replies(), call.is_repeatable());
         member.objects().submit(call, move |answer| {
             let mut out = Vec::with_capacity(REPLY_BYTES);
+            let mut blob = None;
             match answer {
+                // Not copied here, where the whole log would wait for it.
+                Ok(Outcome::Value(Some(value))) => {
+                    asked.reply_before_blob(&mut out, value.len());
+                    blob = Some(value);
+                }
                 Ok(outcome) => write_outcome(asked, &mut out, outcome, form),
                 Err(failure) => asked.fail(&mut out, &fault_of(failure, is_repeatable)),
             }
-            replies.deliver(Reply(out));
+            replies.deliver(Reply { head: out, blob });
         });
         Ok(())
     }
@@ -215,13 +221,12 @@ fn read_call<'a, 'r: 'a>(
 fn write_outcome(asked: wire::Call, out: &mut Vec<u8>, outcome: Outcome, form: Form) {
     match (outcome, form) {
         (Outcome::Done, Form::True) => asked.reply(out, true),
-        (Outcome::Done, Form::Null) => asked.reply(out, Null),
+        (Outcome::Done, Form::Null) | (Outcome::Value(_), _) => asked.reply(out, Null),
         (Outcome::Done, _) => asked.reply(out, ()),
         (Outcome::Flag(flag), _) => asked.reply(out, flag),
         (Outcome::Number(number), Form::Int) => asked.reply(out, number as i32),
         (Outcome::Number(id), Form::Session(ttl, beat)) => asked.reply(out, (id, ttl, beat)),
         (Outcome::Number(number), _) => asked.reply(out, number),
-        (Outcome::Value(value), _) => asked.reply(out, value.as_ref().map(|it| Data(it))),
         (Outcome::Holder(None), _) => asked.reply(out, (0_i64, 0_i32, NO_SESSION, -1_i64)),
         (Outcome::Holder(Some(hold)), _) => {
             asked.reply(
@@ -234,10 +239,10 @@ fn write_outcome(asked: wire::Call, out: &mut Vec<u8>, outcome: Outcome, form: F
 
 fn fault_of(failure: Failure, is_repeatable: bool) -> Fault {
     let code = match failure {
-        Failure::Unavailable => Code::Retryable,
+        Failure::Unavailable | Failure::Overloaded => Code::Retryable,
         Failure::Unknown if is_repeatable => Code::TargetDisconnected,
         Failure::Unknown => Code::Indeterminate,
-        Failure::Overloaded | Failure::Full => Code::Overload,
+        Failure::Full => Code::Overload,
         Failure::NameTooLong | Failure::ValueTooLarge | Failure::BadCount => Code::IllegalArgument,
         Failure::Destroyed => Code::ObjectDestroyed,
         Failure::SessionEnded => Code::SessionExpired,

@@ -141,7 +141,7 @@ impl<'a> Keyed<'a> {
             TRY_PUT => {
                 let (value, thread, timeout) = fields.read()?;
                 let action = put(value, Condition::Always, usual());
-                plain(thread, action, Answer::Applied).within(timeout)
+                write(thread, Manner::Blind, action, Answer::Applied).within(timeout)
             }
             REPLACE => {
                 let (value, thread) = fields.read()?;

@@ -102,7 +102,7 @@ impl Waiting {
 
 impl<S: Stream> Conversation<'_, S> {
     /// For a request that has just met a lock. If its time is up, it is answered with false.
-    pub(super) async fn wait_for_lock(
+    pub(super) fn wait_for_lock(
         &mut self,
         request: &Request<'_>,
         map: Map,
@@ -119,7 +119,7 @@ impl<S: Stream> Conversation<'_, S> {
         }
         self.session.waiting.check_room()?;
         let locks = self.session.member.locks_of(map)?;
-        let due = match self.listeners.watch_locks(locks).await {
+        let due = match self.listeners.watch_locks(locks) {
             // It may have been freed before we listened.
             true => now,
             false => now + left.min(RETRY_INTERVAL),

@@ -24,7 +24,7 @@ pub enum Barrier {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Manner {
     Plain,
-    /// Without the value that was there, so that every put adds.
+    /// Without the value that was there, so that every put seems to add.
     Blind,
     Eviction,
     /// Only as a [change](crate::event::Kind::Changed).

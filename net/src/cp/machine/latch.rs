@@ -49,12 +49,7 @@ impl Machine {
                 Outcome::Done
             }
             LatchCall::Await { uid, patience } => {
-                let (session, thread, permits) = (None, 0, 0);
-                let caller = Caller {
-                    session,
-                    thread,
-                    uid,
-                };
+                let (caller, permits) = (Caller::awaiting_latch(uid), 0);
                 return self.once((Kind::Latch, name), caller, ticket, |_| match count {
                     0 => Turn::Now(Ok(Outcome::Flag(true))),
                     _ => Turn::Wait { permits, patience },

@@ -44,6 +44,8 @@ pub struct Machine {
     now: Duration,
     /// The highest fence, session id or thread id so far.
     last_token: i64,
+    /// No round has come since the last election.
+    has_new_leader: bool,
     /// Each member's last batch, and what became of its calls at the time.
     batches: BTreeMap<MemberId, (BatchId, Vec<Progress>)>,
     sessions: BTreeMap<SessionId, Session>,
@@ -87,9 +89,9 @@ impl Machine {
         members: &BTreeSet<MemberId>,
         me: MemberId,
     ) -> News {
-        // So that a client's old session is not taken for a new one after all state was lost.
-        if self.last_token == 0 {
-            self.last_token = round.date_micros.clamp(0, i64::MAX / 2);
+        // So that no fence or session is given again after the files were lost, or restored.
+        if std::mem::take(&mut self.has_new_leader) || self.last_token == 0 {
+            self.last_token = self.last_token.max(round.date_micros.min(i64::MAX / 2));
         }
         if round.term == term {
             self.pass_time(round.elapsed);
@@ -116,6 +118,7 @@ impl Machine {
 
     /// Nobody could send a heartbeat while there was no leader.
     pub fn note_election(&mut self) {
+        self.has_new_leader = true;
         for session in self.sessions.values_mut() {
             session.refresh(self.now);
         }

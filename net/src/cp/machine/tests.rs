@@ -392,3 +392,40 @@ fn full_objects_refuse_to_grow_until_one_is_destroyed_and_locks_go_on() {
     it.call(Call::Destroy(Kind::Reference, "a")).unwrap();
     assert_eq!(it.number(add), 1);
 }
+
+#[test]
+fn a_restored_copy_gives_no_session_again() {
+    let mut subject = Subject::default();
+    subject.session();
+    let copy = subject.machine.clone();
+    let forgotten = subject.session();
+
+    subject.machine = copy;
+    subject.machine.note_election();
+    let round = Round {
+        date_micros: 1_000_000,
+        ..Round::default()
+    };
+    subject.apply(&round, TERM);
+    assert!(subject.session() > forgotten);
+}
+
+#[test]
+fn a_member_that_missed_the_end_of_a_wait_learns_it_without_asking_again() {
+    let mut subject = Subject::default();
+    let (holder, waiter) = (subject.session(), subject.session());
+    subject.take_lock(holder);
+    let call = subject.lock(waiter, None);
+    let ticket = subject.send(call);
+    assert_eq!(subject.machine.progress_of(&call, ticket), None);
+
+    subject.unlock(holder).unwrap();
+    assert_eq!(
+        subject.machine.progress_of(&call, ticket),
+        subject.answer(ticket)
+    );
+
+    subject.machine.receipts = Receipts::default();
+    let forgotten = Some(Err(Failure::Unknown));
+    assert_eq!(subject.machine.progress_of(&call, ticket), forgotten);
+}

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, bring_forward, named};
+use super::{Machine, Progress, bring_forward, named};
 use crate::cp::round::Ticket;
-use crate::cp::{Answer, Caller, Failure, Kind, Outcome};
+use crate::cp::{Answer, Call, Caller, Failure, Kind, Outcome};
 
 /// A client that is sent from member to member leaves a ticket at each.
 const TICKETS_MAX: usize = 16;
@@ -86,6 +86,22 @@ impl Machine {
         };
         self.receipts.put(&caller, &answer);
         answer.map(Some)
+    }
+
+    /// What has become of a call that had to wait.
+    pub fn progress_of(&self, call: &Call, ticket: Ticket) -> Progress {
+        let queue = call
+            .object()
+            .into_iter()
+            .flat_map(|(kind, name)| self.queues.of(kind, name));
+        if queue
+            .flat_map(|waiter| &waiter.tickets)
+            .any(|it| *it == ticket)
+        {
+            return None;
+        }
+        let answer = call.waiter().and_then(|caller| self.receipts.get(&caller));
+        Some(answer.unwrap_or(Err(Failure::Unknown)))
     }
 
     /// It has been taken from its queue.

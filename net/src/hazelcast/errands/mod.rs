@@ -5,9 +5,11 @@ mod listing;
 mod removal;
 mod selection;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use larder_engine::Map;
+use serde_bytes::ByteBuf;
 use tokio::sync::Semaphore;
 
 use super::catalog::Caller;
@@ -36,13 +38,17 @@ pub struct Errands {
 }
 
 /// A whole message, which is safe to send.
-pub struct Reply(pub Vec<u8>);
+pub struct Reply {
+    pub head: Vec<u8>,
+    /// The rest, if that is shared with others.
+    pub blob: Option<Arc<ByteBuf>>,
+}
 
 impl Mail for Reply {
     const WAITING_BYTES_MAX: usize = 512 << 20;
 
     fn bytes(&self) -> usize {
-        self.0.len()
+        self.head.len() + self.blob.as_ref().map_or(0, |blob| blob.len())
     }
 }
 
@@ -84,7 +90,10 @@ impl Errands {
             if let Err(fault) = serve(&request, map, &mut caller, &mut out).await {
                 request.call.fail(&mut out, &fault);
             }
-            replies.deliver(Reply(out));
+            replies.deliver(Reply {
+                head: out,
+                blob: None,
+            });
             drop(room);
         });
         Ok(())
@@ -95,9 +104,8 @@ impl Errands {
         self.replies.clone()
     }
 
-    pub fn take_replies(&self) -> Result<impl Iterator<Item = Vec<u8>> + use<>, Hangup> {
-        let replies = self.replies.take().map_err(|_| Hangup::NotReading)?;
-        Ok(replies.into_iter().map(|Reply(bytes)| bytes))
+    pub fn take_replies(&self) -> Result<VecDeque<Reply>, Hangup> {
+        self.replies.take().map_err(|_| Hangup::NotReading)
     }
 }
 

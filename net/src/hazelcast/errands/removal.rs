@@ -1,4 +1,5 @@
-//! Removing many entries. Those that are locked stay, whoever holds the lock.
+//! Removing many entries. As in Hazelcast, clearing spares those that are locked, whoever holds the
+//! lock, and a predicate spares none.
 
 use larder_engine::Map;
 
@@ -15,6 +16,12 @@ use crate::op::{Action, Author, Barrier, Condition, KeyPage, Manner, Op, Outcome
 const EVICT_ALL: Method = 0x011F;
 const CLEAR: Method = 0x012D;
 const REMOVE_WHERE: Method = 0x013E;
+
+/// Listeners are told of all at once, afterwards.
+const UNLESS_LOCKED: Op = Op::By(Author {
+    barred_by: Barrier::Anyone,
+    manner: Manner::Quiet,
+});
 
 pub fn serves(method: Method) -> bool {
     matches!(method, EVICT_ALL | CLEAR | REMOVE_WHERE)
@@ -40,13 +47,7 @@ pub async fn serve(
 
 /// Returns how many entries went. A partition without locks takes one record.
 async fn clear(map: Map, caller: &mut Caller) -> Result<u64, Fault> {
-    let steps = |part| {
-        [
-            Op::Count(part),
-            unless_locked(Manner::Quiet),
-            Op::Clear(part),
-        ]
-    };
+    let steps = |part| [Op::Count(part), UNLESS_LOCKED, Op::Clear(part)];
     let outcomes = caller
         .run(&Vec::from_iter(parts_of(map).flat_map(steps)))
         .await?;
@@ -61,8 +62,7 @@ async fn clear(map: Map, caller: &mut Caller) -> Result<u64, Fault> {
     let mut walk = Walk::of_keys(with_locks);
     while let Some((_, page)) = walk.next(caller).await? {
         let keys = page.keys.iter().map(|key| place(map, Data(key)));
-        let ops =
-            keys.flat_map(|key| [unless_locked(Manner::Quiet), Op::Key(key, Action::delete())]);
+        let ops = keys.flat_map(|key| [UNLESS_LOCKED, Op::Key(key, Action::delete())]);
         let outcomes = caller.run(&Vec::from_iter(ops)).await?.iter();
         count += outcomes
             .filter(|it| matches!(it, Outcome::Key(it) if it.applied))
@@ -89,14 +89,12 @@ async fn remove_unchanged(
     map: Map,
     caller: &mut Caller,
 ) -> Result<KeyPage, Fault> {
-    let ops = pairs.iter().flat_map(|(key, bytes)| {
+    let ops = pairs.iter().map(|(key, bytes)| {
         let (when, fetch) = (Condition::Value { bytes, equal: true }, false);
-        let removal = Op::Key(place(map, Data(key)), Action::Delete { when, fetch });
-        [unless_locked(Manner::Plain), removal]
+        Op::Key(place(map, Data(key)), Action::Delete { when, fetch })
     });
-    let outcomes = caller.run(&Vec::from_iter(ops)).await?.as_chunks().0.iter();
-    let has_changed =
-        outcomes.map(|[_, removal]| matches!(removal, Outcome::Key(it) if !it.applied));
+    let outcomes = caller.run(&Vec::from_iter(ops)).await?.iter();
+    let has_changed = outcomes.map(|it| matches!(it, Outcome::Key(it) if !it.applied));
     let mut changed = KeyPage::default();
     for ((key, _), _) in std::iter::zip(pairs, Vec::from_iter(has_changed)).filter(|it| it.1) {
         if let Some(value) = caller.act_on(place(map, Data(&key)), Action::Look).await? {
@@ -105,9 +103,4 @@ async fn remove_unchanged(
         }
     }
     Ok(changed)
-}
-
-fn unless_locked(manner: Manner) -> Op<'static> {
-    let barred_by = Barrier::Anyone;
-    Op::By(Author { barred_by, manner })
 }

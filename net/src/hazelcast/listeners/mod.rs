@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use larder_engine::{Map, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -89,13 +90,14 @@ impl Listeners {
     }
 
     /// Has each release of a lock wake the requests that wait for it. Says whether that is new.
-    pub async fn watch_locks(&mut self, locks: Map) -> bool {
+    pub fn watch_locks(&mut self, locks: Map) -> bool {
         let source = Source::Map(locks.number());
         let audience = self.by_source.entry(source.clone()).or_default();
         audience.map = Some(locks);
         let is_new = audience.awaited_at.replace(Instant::now()).is_none();
         if is_new {
-            self.subscribe(&source, None).await;
+            // The next try follows on the same link, so it need not wait for a member that is dead.
+            _ = self.subscribe(&source, None).now_or_never();
         }
         is_new
     }

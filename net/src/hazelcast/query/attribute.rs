@@ -136,6 +136,7 @@ impl Attribute {
             Value::Compact(record) => record.field(name),
             Value::Portable(record) => record.field(name),
             Value::Opaque(id, _) => Err(QueryError::opaque(*id)),
+            Value::Null => Ok(None),
             _ => Err(self.misfit("a field of something that has none")),
         }
     }

@@ -50,7 +50,10 @@ struct Row<'a> {
 
 impl Pager {
     pub fn new(request: PagingRequest) -> Result<Self> {
-        if request.comparator.is_some() {
+        // Node.js sends a serialized null for none.
+        if let Some(comparator) = request.comparator
+            && !matches!(Value::of(comparator)?, Value::Null)
+        {
             return Err(QueryError::needs_jvm(
                 "a paging comparator",
                 "page in the natural order of keys or values, or sort on the client",

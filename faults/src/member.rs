@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 
@@ -63,6 +63,8 @@ impl Member {
             ]);
             command.args(["--host-name", &name, "--members", &self.leads]);
             command.arg("--data").arg(&self.data);
+            // The kernel sends SIGHUP to a group with a frozen process if its shell exits.
+            command.process_group(0);
             self.process = Some(command.stdout(log.try_clone()?).stderr(log).spawn()?);
         }
         Ok(())

@@ -26,7 +26,7 @@ const jars = [
   new Jar("pear", 250),
 ];
 
-inEverySetup((clients) => {
+inEverySetup((clients, connect) => {
   test("single-key calls", async ({ name }) => {
     const [mine, theirs] = await mapsOf(clients, name);
     assert.equal(await mine.put("jam", "plum"), null);
@@ -208,7 +208,8 @@ inEverySetup((clients) => {
   });
 
   test("objects are listed until they are destroyed", async ({ name }) => {
-    const [client, other] = clients;
+    // Listing upsets the objects that a client is opening meanwhile, so this one is not shared.
+    const [client, other] = [await connect(), clients[1]];
     const heard = [];
     await client.addDistributedObjectListener((event) => {
       if (event.objectName === name) {

@@ -83,7 +83,10 @@ export class Grid {
   }
 }
 
-/** Declares the tests once for each setup. They are handed two clients, filled in before they run. */
+/**
+ * Declares the tests once for each setup. They are handed two clients, filled in before they run,
+ * and a function that connects another.
+ */
 export function inEverySetup(declareTests) {
   for (const [title, count, smart] of [
     ["one member", 1, true],
@@ -98,7 +101,7 @@ export function inEverySetup(declareTests) {
         clients.push(await grid.connect(smart, 1), await grid.connect(smart, 2));
       });
       after(() => grid.close());
-      declareTests(clients);
+      declareTests(clients, () => grid.connect(smart, 0));
     });
   }
 }

@@ -51,6 +51,8 @@ def test_random_commands_get_the_replies_that_redis_gives(ports):
     print(f"{len(SEEDS)} seeds, {tally.sent} commands: {dict(tally.events)}")
     if len(SEEDS) >= SEEDS_TO_COVER_EVERYTHING:
         _, served = map(names, ask_both(ports, b"command", b"list"))
+        # A Redis server has no such command to compare with, so it has a test of its own.
+        served.remove("sentinel")
         assert served == set(tally.succeeded), "each command must be sent, and succeed"
         assert all(tally.events.values()), tally.events
 

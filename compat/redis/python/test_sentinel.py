@@ -44,7 +44,10 @@ def test_a_client_of_every_member_outlives_the_master(members):
     with sentinel.master_for("mymaster", retry=Retry(ConstantBackoff(0.1), 100)) as client:
         assert client.set("jam", "plum")
         _, first = sentinel.discover_master("mymaster")
-        members.pop(first).kill()
+        master = members.pop(first)
+        master.kill()
+        # If it died during a command, redis-py would retry at its address without asking again.
+        master.wait()
 
         assert client.set("jam", "quince", get=True) == b"plum"
         assert sentinel.discover_master("mymaster")[1] in members

@@ -9,7 +9,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::settings::{self, Settings};
 use crate::{client, cp, membership, offline, recover, serve, status};
 
-/// A persistent map that speaks the protocols of Apache NiFi's cache and Redis.
+/// A persistent map that speaks the protocols of Apache NiFi's cache, Hazelcast and Redis.
 #[derive(Parser)]
 #[command(name = "larder", version)]
 struct Cli {

@@ -9,7 +9,6 @@ mod walk;
 
 use bytes::Bytes;
 use larder_engine::{Error, Key, Map};
-use serde::Serialize;
 
 pub use holders::{HOLDER_RENEWAL_INTERVAL, Silences};
 pub use objects::{MAP_SERVICE, TOPIC_SERVICE, object_named};
@@ -22,6 +21,9 @@ use super::wire::List;
 use crate::member::Member;
 use crate::names::Placement;
 use crate::op::{Action, Op, Outcome, Outcomes};
+
+/// Leaves room for what goes before it in the names of a map and of its locks.
+const NAME_BYTES_MAX: usize = 1000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Catalog {
@@ -95,8 +97,4 @@ impl Caller {
         }
         Ok(())
     }
-}
-
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every length is known")
 }

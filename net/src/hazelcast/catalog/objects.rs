@@ -2,15 +2,13 @@
 
 use larder_engine::Map;
 
-use super::{Caller, Walk, encode};
+use super::{Caller, NAME_BYTES_MAX, Walk};
+use crate::encode;
 use crate::hazelcast::fault::{Code, Fault};
 use crate::op::{Action, Condition, Op, Refusal};
 
 pub const MAP_SERVICE: &str = "hz:impl:mapService";
 pub const TOPIC_SERVICE: &str = "hz:impl:topicService";
-
-/// Leaves room for what goes before it in the names of a map and of its locks.
-const NAME_BYTES_MAX: usize = 1000;
 
 /// The service and the name that a key of the catalog stands for.
 pub fn object_named(key: &[u8]) -> Option<(String, String)> {

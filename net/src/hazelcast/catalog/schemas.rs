@@ -1,6 +1,7 @@
 //! Compact schemas. A value holds only its schema's id, so a schema is kept for ever.
 
-use super::{Caller, encode};
+use super::Caller;
+use crate::encode;
 use crate::hazelcast::fault::{Code, Fault};
 use crate::hazelcast::query::{QueryError, Schema, Schemas};
 use crate::op::{Action, Condition};

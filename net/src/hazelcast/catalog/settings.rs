@@ -8,8 +8,9 @@ use std::time::Duration;
 use larder_engine::{Eviction, MapSettings};
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Walk, encode};
+use super::{Caller, NAME_BYTES_MAX, Walk};
 use crate::cluster::Role;
+use crate::encode;
 use crate::event::Interest;
 use crate::hazelcast::PREFIX;
 use crate::hazelcast::fault::{Code, Fault};
@@ -18,7 +19,6 @@ use crate::hazelcast::unsupported::not_built;
 use crate::op::{Action, Condition, Refusal};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-const NAME_BYTES_MAX: usize = 1000;
 
 /// As the client gave it.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
